@@ -1,0 +1,1 @@
+"""A Triton compiler in pure Python."""

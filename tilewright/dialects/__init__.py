@@ -1,0 +1,1 @@
+"""Tilewright's dialects, and the upstream ops that xDSL lacks."""

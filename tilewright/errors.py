@@ -1,0 +1,50 @@
+"""The exceptions that bad input raises."""
+
+import linecache
+from typing import NamedTuple
+
+_LONGEST_QUOTED_LINE = 240
+
+
+class Position(NamedTuple):
+    """A place in a source file: Python, or IR text."""
+
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Error(Exception):
+    """Something is wrong with the input. Prints as `file:line:column: error: reason`."""
+
+    def __init__(self, reason: str, position: Position | None = None, line_text: str | None = None) -> None:
+        super().__init__(reason, position, line_text)
+        self.reason = reason
+        self.position = position
+        self.line_text = line_text
+
+    def __str__(self) -> str:
+        if self.position is None:
+            return f"error: {self.reason}"
+        heading = f"{self.position}: error: {self.reason}"
+        line = (self.line_text or linecache.getline(self.position.file, self.position.line)).rstrip()
+        if not line:
+            return heading
+        caret = max(self.position.column - 1, 0)
+        start = max(caret - _LONGEST_QUOTED_LINE // 2, 0) if len(line) > _LONGEST_QUOTED_LINE else 0
+        return f"{heading}\n{line[start : start + _LONGEST_QUOTED_LINE]}\n{' ' * (caret - start)}^"
+
+
+class CompileError(Error):
+    """The IR is malformed, or holds something that cannot be compiled."""
+
+
+class LaunchError(Error):
+    """The grid or the arguments do not fit the kernel. Nothing has run."""
+
+
+class KernelError(Error):
+    """A running kernel failed: an assertion, or a fault that the engine detects."""

@@ -1,0 +1,1 @@
+"""The reference meaning of each dialect, in NumPy."""

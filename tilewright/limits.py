@@ -1,0 +1,8 @@
+"""Sizes past which input is refused. `docs/limits.md` gives the reasons."""
+
+MAX_FILE_BYTES = 32 << 20
+MAX_NESTING = 64
+MAX_TILE_ELEMENTS = 1 << 22
+MAX_TILE_RANK = 24
+MAX_GRID_AXIS = (1 << 31) - 1
+MAX_PROGRAMS = 1 << 40

@@ -1,0 +1,15 @@
+"""Every pipeline, as a plain list of passes."""
+
+from collections.abc import Iterable
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+
+def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> ModuleOp:
+    """Apply `passes` to `module` in place, and return it."""
+    context = Context()
+    for module_pass in passes:
+        module_pass.apply(context, module)
+    return module

@@ -1,0 +1,1 @@
+"""Arguments, launches, threads and recorded cases."""

@@ -1,0 +1,1 @@
+"""Reading and printing IR text, source locations and diagnostics."""
