@@ -1,0 +1,35 @@
+"""A kernel ready to launch. Imports no xDSL."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tilewright.runtime.arguments import Arguments, Grid, bind, check_grid
+from tilewright.runtime.signature import Signature
+
+Progress = Callable[[float], None]
+"""Told, now and then, what share of the grid is done."""
+
+Engine = Callable[[Grid, Arguments, Progress | None], None]
+"""Runs a grid of at least one program on checked arguments."""
+
+
+class Kernel:
+    """`kernel[grid](*arguments)` runs it, and writes to its arrays in place."""
+
+    def __init__(self, signature: Signature, engine: Engine) -> None:
+        self.signature = signature
+        self._engine = engine
+
+    def __getitem__(self, grid: int | Sequence[int]) -> Callable[..., None]:
+        sizes = check_grid(grid)
+        return lambda *arguments: self.launch(sizes, arguments)
+
+    def launch(self, grid: Sequence[int], arguments: Sequence[Any], progress: Progress | None = None) -> None:
+        sizes = check_grid(grid)
+        bound = bind(self.signature, arguments)
+        if all(sizes):
+            self._engine(sizes, bound, progress)
+
+    def __repr__(self) -> str:
+        names = ", ".join(parameter.name for parameter in self.signature.parameters)
+        return f"<Kernel {self.signature.name}({names})>"
