@@ -1,0 +1,130 @@
+"""Ops that broadcast along an axis of a vector tile, or reduce one."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from xdsl.dialects.builtin import BoolAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def
+from xdsl.printer import Printer
+
+from tilewright.dialects.pto.families import BinaryOp, BinaryOptionalScratchOp, UnaryOp, UnaryScratchOp
+from tilewright.dialects.pto.instruction import NUMBER, TILE, TileOp
+from tilewright.dialects.pto.rules import (
+    FLOATS,
+    NUMBERS,
+    ROW_MAJOR,
+    WORDS,
+    WORDS_AND_BYTES,
+    OperandTypes,
+    Rule,
+    elements,
+    laid_out,
+    located,
+    row_major,
+    same_element,
+    same_valid,
+    tiles_named,
+)
+
+_DATA = "src src0 src1 dst"
+_IN_VEC = located(f"{_DATA} tmp", "vec")
+
+
+def _along(kept_axis: int, a3: str, a5: str | None = None) -> tuple[Rule, ...]:
+    return _IN_VEC, same_element(_DATA), elements("dst", a3, a5), same_valid(_DATA, axes=(kept_axis,))
+
+
+def _per_row(a3: str, a5: str | None = None) -> tuple[Rule, ...]:
+    return *_along(0, a3, a5), row_major("dst")
+
+
+def _per_column(a3: str, a5: str | None = None) -> tuple[Rule, ...]:
+    return *_along(1, a3, a5), laid_out(_DATA, ROW_MAJOR)
+
+
+def _one_valid_column(operands: OperandTypes, arch: str) -> Iterator[str]:
+    if any(tile.valid[1] not in (1, None) for _, tile in tiles_named(operands, "dst")):
+        yield "needs dst to have one valid column"
+
+
+@irdl_op_definition
+class TExpandsOp(TileOp):
+    """Fills the valid part of `dst` with a scalar."""
+
+    name = "pto.texpands"
+    scalar = operand_def(NUMBER)
+    dst = operand_def(TILE)
+    RULES: ClassVar = (
+        located("dst", "vec mat"),
+        same_element("scalar dst"),
+        elements("dst", "i16 i32 f16 bf16 f32", NUMBERS),
+    )
+
+    def __init__(self, scalar: SSAValue, dst: SSAValue) -> None:
+        super().__init__(operands=[scalar, dst])
+
+
+class RowBroadcastOp(BinaryOptionalScratchOp):
+    """Combines a tile with one value for each row: a column-major column, or rows of 32 bytes that repeat."""
+
+    def uses_fixed_scratch(self) -> bool:
+        return self.tmp is None
+
+
+TRowExpandOp = UnaryOp.define("trowexpand", *_per_row(NUMBERS))
+TRowExpandAddOp = RowBroadcastOp.define("trowexpandadd", *_per_row(WORDS, WORDS_AND_BYTES))
+TRowExpandSubOp = RowBroadcastOp.define("trowexpandsub", *_per_row(WORDS, WORDS_AND_BYTES))
+TRowExpandMulOp = RowBroadcastOp.define("trowexpandmul", *_per_row(WORDS, WORDS_AND_BYTES))
+TRowExpandDivOp = RowBroadcastOp.define("trowexpanddiv", *_per_row(FLOATS))
+TRowExpandMaxOp = RowBroadcastOp.define("trowexpandmax", *_per_row(WORDS, WORDS_AND_BYTES))
+TRowExpandMinOp = RowBroadcastOp.define("trowexpandmin", *_per_row(WORDS, WORDS_AND_BYTES))
+TRowExpandExpdifOp = RowBroadcastOp.define("trowexpandexpdif", *_per_row(FLOATS))
+
+TColExpandOp = UnaryOp.define("tcolexpand", *_per_column(NUMBERS))
+TColExpandAddOp = BinaryOp.define("tcolexpandadd", *_per_column(WORDS, WORDS_AND_BYTES))
+TColExpandSubOp = BinaryOp.define("tcolexpandsub", *_per_column(WORDS, WORDS_AND_BYTES))
+TColExpandMulOp = BinaryOp.define("tcolexpandmul", *_per_column(WORDS, WORDS_AND_BYTES))
+TColExpandDivOp = BinaryOp.define("tcolexpanddiv", *_per_column(FLOATS))
+TColExpandMaxOp = BinaryOp.define("tcolexpandmax", *_per_column(WORDS, WORDS_AND_BYTES))
+TColExpandMinOp = BinaryOp.define("tcolexpandmin", *_per_column(WORDS, WORDS_AND_BYTES))
+TColExpandExpdifOp = BinaryOp.define("tcolexpandexpdif", *_per_column(FLOATS))
+
+_ROW_REDUCTION = (laid_out("src", ROW_MAJOR), _one_valid_column)
+TRowSumOp = UnaryScratchOp.define("trowsum", *_along(0, WORDS), *_ROW_REDUCTION)
+TRowProdOp = UnaryScratchOp.define("trowprod", *_along(0, WORDS), *_ROW_REDUCTION)
+TRowMaxOp = UnaryScratchOp.define("trowmax", *_along(0, WORDS), *_ROW_REDUCTION)
+TRowMinOp = UnaryScratchOp.define("trowmin", *_along(0, WORDS), *_ROW_REDUCTION)
+_ROW_ARG = (_IN_VEC, elements("src", WORDS), elements("dst", "i32"), same_valid(_DATA, axes=(0,)))
+TRowArgMaxOp = UnaryScratchOp.define("trowargmax", *_ROW_ARG, *_ROW_REDUCTION)
+TRowArgMinOp = UnaryScratchOp.define("trowargmin", *_ROW_ARG, *_ROW_REDUCTION)
+
+TColProdOp = UnaryOp.define("tcolprod", *_per_column(WORDS, "i16 i32 f16 bf16 f32"))
+TColMaxOp = UnaryOp.define("tcolmax", *_per_column(WORDS, NUMBERS))
+TColMinOp = UnaryOp.define("tcolmin", *_per_column(WORDS, NUMBERS))
+_COLUMN_ARG = (_IN_VEC, elements("src", FLOATS), elements("dst", "i32"), same_valid(_DATA, axes=(1,)))
+TColArgMaxOp = UnaryScratchOp.define("tcolargmax", *_COLUMN_ARG, laid_out(_DATA, ROW_MAJOR))
+TColArgMinOp = UnaryScratchOp.define("tcolargmin", *_COLUMN_ARG, laid_out(_DATA, ROW_MAJOR))
+
+
+@irdl_op_definition
+class TColSumOp(TileOp):
+    """Sums each column. With `tmp` and `isBinary` it adds rows pairwise."""
+
+    name = "pto.tcolsum"
+    src = operand_def(TILE)
+    tmp = opt_operand_def(TILE)
+    dst = operand_def(TILE)
+    isBinary = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
+    RULES: ClassVar = _per_column(WORDS, NUMBERS)
+
+    def __init__(self, src: SSAValue, dst: SSAValue, *, tmp: SSAValue | None = None) -> None:
+        super().__init__(
+            operands=[src, tmp, dst], properties={"isBinary": BoolAttr.from_bool(tmp is not None)}
+        )
+
+    def print_inner_attributes(self, printer: Printer) -> bool:
+        if self.tmp:
+            attributes: dict[str, Attribute] = {"isBinary": self.isBinary}
+            printer.print_op_attributes(attributes | self.attributes)
+        return self.tmp is not None

@@ -1,0 +1,228 @@
+"""Ops that compute each element of a vector tile from the same element of their inputs."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def
+
+from tilewright.dialects.pto.attributes import CmpAttr
+from tilewright.dialects.pto.families import (
+    BinaryOp,
+    BinaryScratchOp,
+    ScalarOp,
+    ScalarScratchOp,
+    TernaryOp,
+    UnaryOp,
+)
+from tilewright.dialects.pto.instruction import NUMBER, TILE, TileOp
+from tilewright.dialects.pto.rules import (
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    WORDS,
+    WORDS_AND_BYTES,
+    OperandTypes,
+    Rule,
+    elements,
+    located,
+    row_major,
+    same_element,
+    same_valid,
+    tiles_named,
+)
+from tilewright.dialects.pto.types import space_of
+
+_DATA = "src src0 src1 src2 dst"
+_SAME_VALID = same_valid(_DATA)
+
+
+def _over(a3: str, a5: str | None = None, *, valid: Rule = _SAME_VALID) -> tuple[Rule, ...]:
+    """The rules of an op whose tiles are alike, and hold one of these types."""
+    return located(f"{_DATA} tmp mask", "vec"), same_element(_DATA), elements("dst", a3, a5), valid
+
+
+def _rows_of(a3: str, a5: str | None = None) -> tuple[Rule, ...]:
+    return *_over(a3, a5), row_major(_DATA)
+
+
+def _within_destination(operands: OperandTypes, arch: str) -> Iterator[str]:
+    for _, dst in tiles_named(operands, "dst"):
+        for name, source in tiles_named(operands, "src0 src1"):
+            if any(a is not None and b is not None and a > b for a, b in zip(source.valid, dst.valid)):
+                yield f"needs the valid part of {name} to lie within that of dst"
+
+
+TAbsOp = UnaryOp.define("tabs", *_rows_of(FLOATS))
+TExpOp = UnaryOp.define("texp", *_rows_of(FLOATS))
+TLogOp = UnaryOp.define("tlog", *_rows_of(FLOATS))
+TNegOp = UnaryOp.define("tneg", *_over(WORDS, NUMBERS))
+TNotOp = UnaryOp.define("tnot", *_rows_of("i16", INTEGERS))
+TRecipOp = UnaryOp.define("trecip", *_rows_of(FLOATS))
+TReluOp = UnaryOp.define("trelu", *_rows_of("i32 f16 f32"))
+TSqrtOp = UnaryOp.define("tsqrt", *_rows_of(FLOATS))
+
+TAddOp = BinaryOp.define("tadd", *_rows_of(WORDS, NUMBERS))
+TSubOp = BinaryOp.define("tsub", *_rows_of(WORDS, WORDS_AND_BYTES))
+TMulOp = BinaryOp.define("tmul", *_rows_of(WORDS))
+TDivOp = BinaryOp.define("tdiv", *_rows_of(FLOATS, WORDS))
+TFModOp = BinaryOp.define("tfmod", *_rows_of(WORDS))
+TMaxOp = BinaryOp.define("tmax", *_rows_of(WORDS, WORDS_AND_BYTES))
+TMinOp = BinaryOp.define("tmin", *_rows_of(WORDS, WORDS_AND_BYTES))
+TAndOp = BinaryOp.define("tand", *_rows_of("i8 i16", INTEGERS))
+TOrOp = BinaryOp.define("tor", *_rows_of("i8 i16", INTEGERS))
+TShlOp = BinaryOp.define("tshl", *_rows_of(INTEGERS))
+TShrOp = BinaryOp.define("tshr", *_rows_of(INTEGERS))
+TXorOp = BinaryScratchOp.define("txor", *_rows_of("i8 i16", INTEGERS))
+TRemOp = BinaryScratchOp.define("trem", *_rows_of("i32 f32", WORDS), same_element("tmp dst"))
+TPReluOp = BinaryScratchOp.define("tprelu", *_rows_of(FLOATS))
+TAddCOp = TernaryOp.define("taddc", *_rows_of(WORDS, NUMBERS))
+TSubCOp = TernaryOp.define("tsubc", *_rows_of(WORDS, WORDS_AND_BYTES))
+
+# Where only one input is valid, these copy it.
+_PARTIAL = _over(WORDS, NUMBERS, valid=_within_destination)
+TPartAddOp = BinaryOp.define("tpartadd", *_PARTIAL)
+TPartMaxOp = BinaryOp.define("tpartmax", *_PARTIAL)
+TPartMinOp = BinaryOp.define("tpartmin", *_PARTIAL)
+TPartMulOp = BinaryOp.define("tpartmul", *_PARTIAL)
+
+TAddSOp = ScalarOp.define("tadds", *_over(WORDS, NUMBERS))
+TSubSOp = ScalarOp.define("tsubs", *_over(WORDS, NUMBERS))
+TMulSOp = ScalarOp.define("tmuls", *_over(WORDS, NUMBERS))
+TFModSOp = ScalarOp.define("tfmods", *_rows_of(WORDS))
+TMaxSOp = ScalarOp.define("tmaxs", *_over(WORDS, WORDS_AND_BYTES))
+TMinSOp = ScalarOp.define("tmins", *_over(WORDS, NUMBERS))
+TAndSOp = ScalarOp.define("tands", *_rows_of("i8 i16", INTEGERS))
+TOrSOp = ScalarOp.define("tors", *_rows_of("i8 i16", INTEGERS))
+TShlSOp = ScalarOp.define("tshls", *_rows_of("i16 i32", INTEGERS))
+TShrSOp = ScalarOp.define("tshrs", *_rows_of("i16 i32", INTEGERS))
+TLReluOp = ScalarOp.define("tlrelu", *_over(FLOATS))
+TAxpyOp = ScalarOp.define(
+    "taxpy", located(_DATA, "vec"), elements(_DATA, FLOATS, "f16 bf16 f32"), same_valid(_DATA)
+)
+TXorSOp = ScalarScratchOp.define("txors", *_rows_of("i8 i16", INTEGERS))
+TRemSOp = ScalarScratchOp.define("trems", *_rows_of("i32 f32", WORDS), same_element("tmp dst"))
+
+
+class _ScalarThenTileOp(TileOp):
+    """Computes `dst` from `src0` and a scalar, and adds `src1`."""
+
+    src0 = operand_def(TILE)
+    scalar = operand_def(NUMBER)
+    src1 = operand_def(TILE)
+    dst = operand_def(TILE)
+
+    def __init__(self, src0: SSAValue, scalar: SSAValue, src1: SSAValue, dst: SSAValue) -> None:
+        super().__init__(operands=[src0, scalar, src1, dst])
+
+
+TAddSCOp = _ScalarThenTileOp.define("taddsc", *_rows_of(WORDS, NUMBERS))
+TSubSCOp = _ScalarThenTileOp.define("tsubsc", *_rows_of(WORDS, NUMBERS))
+
+
+@irdl_op_definition
+class TRsqrtOp(TileOp):
+    """One over the square root. With `tmp` it is more accurate."""
+
+    name = "pto.trsqrt"
+    src = operand_def(TILE)
+    dst = operand_def(TILE)
+    tmp = opt_operand_def(TILE)
+    RULES: ClassVar = _rows_of(FLOATS)
+
+    def __init__(self, src: SSAValue, dst: SSAValue, *, tmp: SSAValue | None = None) -> None:
+        super().__init__(operands=[src, dst, tmp])
+
+
+@irdl_op_definition
+class TDivSOp(TileOp):
+    """Divides a tile by a scalar, or a scalar by a tile."""
+
+    name = "pto.tdivs"
+    dividend = operand_def(TILE | NUMBER)
+    divisor = operand_def(TILE | NUMBER)
+    dst = operand_def(TILE)
+
+    def __init__(self, dividend: SSAValue, divisor: SSAValue, dst: SSAValue) -> None:
+        super().__init__(operands=[dividend, divisor, dst])
+
+    def faults(self, arch: str) -> Iterator[str]:
+        tiles = [value.type for value in (self.dividend, self.divisor) if space_of(value.type)]
+        if len(tiles) != 1:
+            yield "needs one tile and one scalar"
+            return
+        for rule in _over(WORDS, WORDS_AND_BYTES):
+            yield from rule({"src": tiles[0], "dst": self.dst.type}, arch)
+
+
+class _CompareOp(TileOp):
+    """Sets one bit of `dst` for each element, from the lowest bit up, with a row of bits for each row."""
+
+    cmpMode = prop_def(CmpAttr, default_value=CmpAttr("eq"))
+    ATTRIBUTES_INSIDE: ClassVar = True
+    RULES: ClassVar = (located(_DATA, "vec"), elements("dst", "i8", "i8 i32"), same_valid(_DATA, axes=(0,)))
+
+
+@irdl_op_definition
+class TCmpOp(_CompareOp):
+    """Compares two tiles into a bit mask. On a3, i32 tiles can only be compared for equality."""
+
+    name = "pto.tcmp"
+    src0 = operand_def(TILE)
+    src1 = operand_def(TILE)
+    dst = operand_def(TILE)
+    RULES: ClassVar = (
+        *_CompareOp.RULES,
+        same_element("src0 src1"),
+        same_valid("src0 src1"),
+        elements("src0", "i32 f16 f32", NUMBERS),
+    )
+
+    def __init__(self, src0: SSAValue, src1: SSAValue, dst: SSAValue, mode: str) -> None:
+        super().__init__(operands=[src0, src1, dst], properties={"cmpMode": CmpAttr(mode)})
+
+
+@irdl_op_definition
+class TCmpSOp(_CompareOp):
+    """Compares a tile with a scalar, as `tcmp` does with a tile."""
+
+    name = "pto.tcmps"
+    src = operand_def(TILE)
+    scalar = operand_def(NUMBER)
+    dst = operand_def(TILE)
+    RULES: ClassVar = (*_CompareOp.RULES, elements("src", WORDS, WORDS_AND_BYTES))
+
+    def __init__(self, src: SSAValue, scalar: SSAValue, dst: SSAValue, mode: str) -> None:
+        super().__init__(operands=[src, scalar, dst], properties={"cmpMode": CmpAttr(mode)})
+
+
+@irdl_op_definition
+class TSelOp(TileOp):
+    """Takes `src0` where the mask's bit is set, and `src1` elsewhere."""
+
+    name = "pto.tsel"
+    mask = operand_def(TILE)
+    src0 = operand_def(TILE)
+    src1 = operand_def(TILE)
+    tmp = operand_def(TILE)
+    dst = operand_def(TILE)
+    RULES: ClassVar = _rows_of(WORDS, WORDS_AND_BYTES)
+
+    def __init__(self, mask: SSAValue, src0: SSAValue, src1: SSAValue, tmp: SSAValue, dst: SSAValue) -> None:
+        super().__init__(operands=[mask, src0, src1, tmp, dst])
+
+
+@irdl_op_definition
+class TSelSOp(TileOp):
+    """Takes `src` where the mask's bit is set, and the scalar elsewhere."""
+
+    name = "pto.tsels"
+    mask = operand_def(TILE)
+    src = operand_def(TILE)
+    tmp = operand_def(TILE)
+    scalar = operand_def(NUMBER)
+    dst = operand_def(TILE)
+    RULES: ClassVar = _rows_of(WORDS, WORDS_AND_BYTES)
+
+    def __init__(self, mask: SSAValue, src: SSAValue, tmp: SSAValue, scalar: SSAValue, dst: SSAValue) -> None:
+        super().__init__(operands=[mask, src, tmp, scalar, dst])
