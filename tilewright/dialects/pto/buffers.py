@@ -198,7 +198,7 @@ class GetTensorViewDimOp(IRDLOperation):
 
 @irdl_op_definition
 class AllocTileOp(IRDLOperation):
-    """A tile with a fixed place: `addr`, or the one that memory planning picks. In a loop it is the same each time."""
+    """A tile at `addr`, or where memory planning puts it. In a loop it has the same place each time."""
 
     name = "pto.alloc_tile"
     addr = opt_operand_def(I64)

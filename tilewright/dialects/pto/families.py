@@ -1,4 +1,4 @@
-"""The operand lists that many tile ops share. Constructors take operands as the text does: inputs, then `dst`."""
+"""The operand lists that many tile ops share. Constructors take the inputs, then `dst`."""
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_operand_def

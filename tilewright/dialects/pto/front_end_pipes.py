@@ -1,4 +1,4 @@
-"""Pipe ops as a front end writes them, with one implicit pipe to a function. `pto-lower-pipes` removes them."""
+"""Pipe ops as a front end writes them, with one implicit pipe to a function."""
 
 from typing import ClassVar
 

@@ -44,7 +44,7 @@ POINTER = AnyOf.get(PtrType, MemRefType)
 
 @irdl_op_definition
 class TGatherOp(TileOp):
-    """Picks elements of `src`: at flat `indices`, by a repeating `maskPattern`, or by comparison with `kValue`."""
+    """Picks elements of `src`: at flat `indices`, by `maskPattern`, or by comparison with `kValue`."""
 
     name = "pto.tgather"
     src = operand_def(TILE)

@@ -109,7 +109,7 @@ class PipeEndOp(IRDLOperation):
 
 
 class PipeInitOp(PipeEndOp):
-    """One end of a pipe. `local_addr` holds the consumer's slots; a two-way pipe has the cube's at `peer_local_addr`."""
+    """One end of a pipe. The consumer's slots are at `local_addr`; two-way, the cube's are at the second."""
 
     slot_num = prop_def(IntegerAttr[I32])
     flag_base = opt_prop_def(IntegerAttr[I32])

@@ -1,7 +1,7 @@
 """The vocabulary in which ops state what a chip accepts.
 
-A rule gets an op's operands by name, and the chip. It yields a reason for each thing that is wrong. Rules pass
-over operands that are absent, and those about shape and layout also pass over memrefs, which do not state them.
+A rule gets an op's operands by name, and the chip. It yields a reason for each thing that is wrong. Rules
+pass over absent operands. Those about shape and layout also pass over memrefs, which do not state them.
 """
 
 from collections.abc import Callable, Iterator, Mapping

@@ -35,7 +35,7 @@ _OP_KIND = AnyOf.get(PipeEventTypeAttr, SyncOpTypeAttr)
 
 
 class FlagOp(IRDLOperation):
-    """A set is signalled when the source pipe has finished all earlier work. A wait holds the other pipe till then."""
+    """A set signals once its pipe has finished all earlier work. A wait holds the other pipe until then."""
 
     SETS: ClassVar[bool]
 
@@ -258,7 +258,7 @@ class CrossCoreOp(IRDLOperation):
 @irdl_op_definition
 class SyncSetOp(CrossCoreOp):
     name = "pto.sync.set"
-    # On a3, who is signalled: 0 all cores of this kind, 1 the other vector core, 2 the cores of the other kind.
+    # On a3, who is signalled: 0 all cores of this kind, 1 both vector cores, 2 the other kind.
     ffts_mode = prop_def(IntegerAttr[I32], default_value=IntegerAttr(2, i32))
 
     def verify_(self) -> None:

@@ -1,4 +1,4 @@
-"""Ops about the machine itself: core ids, code for one kind of core, transfers between devices, and debugging."""
+"""Ops about the machine itself: core ids, sections, transfers between devices, and debugging."""
 
 from collections.abc import Iterator
 from math import prod
@@ -98,7 +98,8 @@ class BuildAsyncSessionOp(_AsyncOp):
     channel_group_idx = opt_prop_def(IntegerAttr[I64])
     session = result_def(AsyncSessionType)
     irdl_options = (ParsePropInAttrDict(),)
-    assembly_format = "`(` $scratch `,` $workspace `:` type($scratch) `,` type($workspace) `)` attr-dict `->` type($session)"
+    assembly_format = ("`(` $scratch `,` $workspace `:` type($scratch) `,` type($workspace) `)` " 
+ "attr-dict `->` type($session)")
     WRITES: ClassVar = ("scratch",)
     RULES: ClassVar = (located("scratch", "vec"), located("workspace", "gm"), elements("workspace", "i8"))
 

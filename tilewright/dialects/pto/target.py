@@ -5,6 +5,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from tilewright.dialects.pto.attributes import KeywordAttr
+from tilewright.dialects.pto.types import BLOCK_BYTES
 
 ARCHES = ("a3", "a5")
 ARCH_ATTRIBUTE = "pto.target_arch"
@@ -71,3 +72,17 @@ def entry_functions(module: ModuleOp) -> list[FuncOp]:
     return [
         f for f in functions if len(functions) == 1 or {ENTRY_ATTRIBUTE, "hacc.entry"} & f.attributes.keys()
     ]
+
+
+def placement_fault(arch: str, space: str, address: int, size: int) -> str | None:
+    """Why `size` bytes cannot lie at `address`."""
+    if address < 0 or address % BLOCK_BYTES:
+        return f"misaligned: its address, {address}, is not a whole number of {BLOCK_BYTES}-byte blocks"
+    if (excess := address + size - capacity(arch, space)) > 0:
+        return f"out of bounds: {size} bytes at {address} overflow {space} memory on {arch} by {excess} bytes"
+    return None
+
+
+def finishes_in_order(arch: str, pipe: str) -> bool:
+    """Whether each instruction of a pipe sees the results of the one before it, with no barrier between them."""
+    return pipe == "PIPE_S" or (pipe, arch) == ("PIPE_V", "a5")

@@ -207,7 +207,7 @@ class TileBufType(Data[Tile], TypeAttribute):
     def of(
         space: str, element: Attribute, rows: int, cols: int, valid: Sizes | None = None, **layout: Any
     ) -> "TileBufType":
-        """A tile laid out as the matrix unit wants it in `space`, unless `layout` overrides fields of `Tile`."""
+        """A tile laid out as the matrix unit wants it in `space`. `layout` overrides fields of `Tile`."""
         fields = _CUBE_LAYOUTS.get(space, {}) | layout
         return TileBufType(Tile(space, element, rows, cols, valid or (rows, cols), **fields))
 

@@ -1,0 +1,1 @@
+"""What the `pto` passes and the emitter need to know about tiles and views."""

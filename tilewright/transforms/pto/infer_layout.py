@@ -1,0 +1,48 @@
+"""Decide, for each load and store, which axis of global memory is the contiguous one."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.analysis.pto.origins import Origins
+from tilewright.analysis.pto.views import StaticView, static_view
+from tilewright.dialects import pto
+from tilewright.syntax.diagnostics import error_at
+
+
+def _possible_layouts(view: StaticView, tile: pto.Tile) -> list[str]:
+    """The layouts that the strides allow, the best first. A single row or column can be read either way."""
+    (rows, cols), (row_stride, col_stride) = (1, *view.shape)[-2:], (None, *view.strides)[-2:]
+    fractal = (16, pto.BLOCK_BYTES // pto.byte_width(tile.element))
+    if len(view.shape) == 5 and (rows, cols) == fractal and (row_stride, col_stride) == (cols, 1):
+        return ["nz", "nd"] if tile.layout == ("col_major", "row_major") else ["nd", "nz"]
+    column_major = tile.layout in (("col_major", "none_box"), ("row_major", "col_major"))
+    steps = {"nd": 1 if cols == 1 else col_stride, "dn": 1 if rows == 1 else row_stride}
+    order = ("dn", "nd") if column_major else ("nd", "dn")
+    return [name for step in (1, None) for name in order if steps[name] == step] or list(order)
+
+
+@dataclass(frozen=True)
+class InferLayoutPass(ModulePass):
+    """Give each `tload` and `tstore` a `layout`, from its view's strides and its tile."""
+
+    name = "pto-infer-layout"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        origins = Origins(op)
+        for access in op.walk():
+            if isinstance(access, pto.TLoadOp | pto.TPrefetchOp):
+                view, tile = access.src, access.dst
+            elif isinstance(access, pto.TStoreOp | pto.TStoreFpOp):
+                view, tile = access.dst, access.src
+            else:
+                continue
+            geometry = static_view(view, origins)
+            possible = _possible_layouts(geometry, pto.tile_of(tile))
+            given = access.attributes.get("layout")
+            stated = given.data if isinstance(given, pto.KeywordAttr) else geometry.layout
+            if stated in ("nd", "dn") and stated not in possible:
+                raise error_at(access, f"has a view marked {stated}, whose strides make it {possible[0]}")
+            access.attributes["layout"] = pto.LayoutAttr(stated or possible[0])
