@@ -13,7 +13,11 @@ from tilewright.transforms.pto.select_target import CheckAddressesPass, SelectTa
 
 
 def pto_passes(
-    arch: str | None = None, *, insert_sync: bool = True, infer_layout: bool = True, check_addresses: bool = True
+    arch: str | None = None,
+    *,
+    insert_sync: bool = True,
+    infer_layout: bool = True,
+    check_addresses: bool = True,
 ) -> list[ModulePass]:
     """Without `arch`, the chip is the one that the module names, or a3."""
     passes = [

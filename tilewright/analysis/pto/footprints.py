@@ -77,7 +77,10 @@ class Footprints:
 
     def _of_value(self, value: SSAValue) -> Iterator[Footprint]:
         if pto.space_of(value.type) == "gm":
-            yield from (Footprint("gm" if self._arguments_alias else root, 1, is_global=True) for root in self._origins.roots(value))
+            yield from (
+                Footprint("gm" if self._arguments_alias else root, 1, is_global=True)
+                for root in self._origins.roots(value)
+            )
         elif exact := self._of_window(value):
             yield exact
         else:
@@ -85,7 +88,9 @@ class Footprints:
                 yield from self._moved.get(root, ())
                 if not isinstance(root.owner, pto.DeclarationOp):
                     memory, start = self._place(root)
-                    yield Footprint(memory, _EVERYWHERE if start is None else _blocks(start, pto.tile_of(root).size))
+                    yield Footprint(
+                        memory, _EVERYWHERE if start is None else _blocks(start, pto.tile_of(root).size)
+                    )
                 elif root not in self._moved:
                     yield Footprint(pto.space_of(root.type))
 

@@ -7,8 +7,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from xdsl.dialects import scf
-
 from tilewright.analysis.pto.footprints import Box, Footprint, Footprints, disjoint, global_box
 from tilewright.analysis.pto.origins import Loop, Origins
 from tilewright.dialects import pto
@@ -72,7 +70,9 @@ class Hazards:
                 conflicts[footprint][True] |= users[other]
         for op in ops:
             for access in self.accesses[op]:
-                own_pipe = self.on_pipe[access.pipe] if pto.finishes_in_order(arch, pto.PIPES[access.pipe]) else 0
+                own_pipe = (
+                    self.on_pipe[access.pipe] if pto.finishes_in_order(arch, pto.PIPES[access.pipe]) else 0
+                )
                 for footprint, written in touched[op]:
                     if footprint.is_global:
                         access.global_conflicts |= conflicts[footprint][written] & ~own_pipe

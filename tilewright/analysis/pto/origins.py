@@ -34,7 +34,8 @@ def callees_first(module: ModuleOp) -> list[func.FuncOp]:
     """The functions that have a body, each after all that it calls."""
     functions = pto.defined_functions(module)
     calls = {
-        name: [op for op in function.walk() if isinstance(op, func.CallOp)] for name, function in functions.items()
+        name: [op for op in function.walk() if isinstance(op, func.CallOp)]
+        for name, function in functions.items()
     }
     ordered: dict[str, func.FuncOp] = {}
     for root in functions:

@@ -40,11 +40,16 @@ def _constants(entries: Iterable[int | SSAValue]) -> pto.Sizes:
 def _made_view(value: SSAValue, origins: Origins) -> StaticView:
     match op := value.owner:
         case pto.MakeTensorViewOp():
-            return StaticView(_constants(op.shape), _constants(op.strides), op.layout.data if op.layout else None)
+            return StaticView(
+                _constants(op.shape), _constants(op.strides), op.layout.data if op.layout else None
+            )
         case pto.PartitionViewOp():
             return static_view(op.source, origins)._replace(shape=_constants(op.sizes))
         case memref.ReinterpretCastOp():
-            sizes, strides = mixed_indices(op.static_sizes, op.sizes), mixed_indices(op.static_strides, op.strides)
+            sizes, strides = (
+                mixed_indices(op.static_sizes, op.sizes),
+                mixed_indices(op.static_strides, op.strides),
+            )
             layout = op.attributes.get("layout")
             stated = layout.data if isinstance(layout, pto.KeywordAttr) else None
             return StaticView(_constants(sizes), _constants(strides), stated)

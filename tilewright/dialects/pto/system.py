@@ -1,10 +1,11 @@
 """Ops about the machine itself: core ids, sections, transfers between devices, and debugging."""
 
+import re
 from collections.abc import Iterator
 from math import prod
 from typing import ClassVar
 
-from xdsl.dialects.builtin import I1, I32, I64, IntegerAttr, StringAttr, i1, i64
+from xdsl.dialects.builtin import I1, I32, I64, IndexType, IntegerAttr, IntegerType, StringAttr, i1, i64
 from xdsl.ir import Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -19,6 +20,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import NoTerminator, Pure
 
+from tilewright.dialects.pto.buffers import require
 from tilewright.dialects.pto.indexed import POINTER
 from tilewright.dialects.pto.instruction import NUMBER, TILE, TILE_OR_VIEW, Instruction, TileOp
 from tilewright.dialects.pto.rules import OperandTypes, elements, located, same_element
@@ -98,8 +100,10 @@ class BuildAsyncSessionOp(_AsyncOp):
     channel_group_idx = opt_prop_def(IntegerAttr[I64])
     session = result_def(AsyncSessionType)
     irdl_options = (ParsePropInAttrDict(),)
-    assembly_format = ("`(` $scratch `,` $workspace `:` type($scratch) `,` type($workspace) `)` " 
- "attr-dict `->` type($session)")
+    assembly_format = (
+        "`(` $scratch `,` $workspace `:` type($scratch) `,` type($workspace) `)` "
+        "attr-dict `->` type($session)"
+    )
     WRITES: ClassVar = ("scratch",)
     RULES: ClassVar = (located("scratch", "vec"), located("workspace", "gm"), elements("workspace", "i8"))
 
@@ -178,6 +182,12 @@ class PrintOp(IRDLOperation):
 
     def __init__(self, format: str, scalar: SSAValue) -> None:
         super().__init__(operands=[scalar], properties={"format": StringAttr(format)})
+
+    def verify_(self) -> None:
+        kinds = "diuxX" if isinstance(self.scalar.type, IndexType | IntegerType) else "fFeEgG"
+        one_number = rf"[^%]*(%[-+ #0]*\d{{0,3}}(\.\d{{0,3}})?[hlzjt]{{0,2}}[{kinds}])?[^%]*"
+        fits = re.fullmatch(one_number, self.format.data.replace("%%", ""))
+        require(self, fits, f"needs a format with at most one conversion, for {self.scalar.type}")
 
 
 @irdl_op_definition

@@ -36,7 +36,9 @@ def _on_core(op: Operation, core: str | None) -> Iterator[Operation]:
 class _Synchroniser:
     """Orders the pipes of one kind of core, in one function."""
 
-    def __init__(self, function: func.FuncOp, core: str | None, origins: Origins, busy: dict[str, bool]) -> None:
+    def __init__(
+        self, function: func.FuncOp, core: str | None, origins: Origins, busy: dict[str, bool]
+    ) -> None:
         self._core = core
         self._busy = busy
         self._arch = pto.arch_of(function)
@@ -52,7 +54,9 @@ class _Synchroniser:
 
     def _steps(self, region: Region) -> list[Step]:
         if len(region.blocks) > 1:
-            raise error_at(region.parent or self._function, "needs structured control flow for automatic sync")
+            raise error_at(
+                region.parent or self._function, "needs structured control flow for automatic sync"
+            )
         return [step for op in list(region.ops if region.blocks else ()) if (step := self._step(op))]
 
     def _step(self, op: Operation) -> Step | None:

@@ -57,7 +57,9 @@ class _LowerInitialization(RewritePattern):
             raise error_at(op, "needs a gm_slot_buffer on a3")
         else:
             local_slots = min(slots, *(self._slots_in(address, size) or slots for address in addresses))
-            end = pto.InitializeL2G2LPipeOp(op.direction, size, slots, local_slots, op.gm_slot_buffer, *addresses)
+            end = pto.InitializeL2G2LPipeOp(
+                op.direction, size, slots, local_slots, op.gm_slot_buffer, *addresses
+            )
         if op.nosplit is not None:
             end.properties["nosplit"] = op.nosplit
         end.pipe.name_hint = "pipe"

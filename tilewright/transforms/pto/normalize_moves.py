@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern, op_type_rewrite_pattern
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
 
 from tilewright.dialects import pto
 from tilewright.transforms.pto.rewriting import located_at
@@ -26,7 +31,8 @@ class _MoveAsRows(RewritePattern):
                 return
             views.append((value, tile._replace(rows=tile.cols, cols=tile.rows, valid=tile.valid[::-1])))
         source, destination = (
-            pto.TReshapeOp(value, pto.TileBufType(tile._replace(blayout="row_major"))) for value, tile in views
+            pto.TReshapeOp(value, pto.TileBufType(tile._replace(blayout="row_major")))
+            for value, tile in views
         )
         move = pto.TMovOp(source.result, destination.result)
         rewriter.replace_op(op, located_at(op, [source, destination, move]))

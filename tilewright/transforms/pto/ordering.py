@@ -60,7 +60,9 @@ class Step:
 @cache
 def _decode(symbols: int) -> tuple[list[int], list[int]]:
     """The pipes whose knowledge has been taken over, and those whose earlier work has finished."""
-    return [p for p in _PIPES if not symbols >> p & 1], [p for p in _PIPES if not symbols >> len(_PIPES) + p & 1]
+    return [p for p in _PIPES if not symbols >> p & 1], [
+        p for p in _PIPES if not symbols >> len(_PIPES) + p & 1
+    ]
 
 
 def _either(first: Pending, second: Pending) -> Pending:
@@ -75,7 +77,9 @@ class Ordering:
     def instruction(self, op: pto.Instruction) -> Step:
         accesses = self._hazards.accesses[op]
         started = sum(1 << access.bit for access in accesses)
-        return Step(op, [(access, _ON_ENTRY[access.pipe]) for access in accesses], [p | started for p in _ON_ENTRY])
+        return Step(
+            op, [(access, _ON_ENTRY[access.pipe]) for access in accesses], [p | started for p in _ON_ENTRY]
+        )
 
     def barrier(self, op: Operation, pipe: str, blocks: Sequence[list[Step]] = ()) -> Step:
         """A step that ends with a barrier. Blocks within it are solved alone."""
@@ -183,11 +187,15 @@ class Ordering:
 
         def summarise(index: int, pending: list[int]) -> None:
             symbols = [each & _SYMBOLS for each in pending]
-            accesses.extend((access, self._resolve(lacking, symbols)) for access, lacking in steps[index].accesses)
+            accesses.extend(
+                (access, self._resolve(lacking, symbols)) for access, lacking in steps[index].accesses
+            )
 
         end = self._run(steps, _ON_ENTRY, tokens, visit_forwards)
         if loop:
-            self._run(steps, end, tokens, lambda index, pending: protect(index, pending, loop), looking_back=True)
+            self._run(
+                steps, end, tokens, lambda index, pending: protect(index, pending, loop), looking_back=True
+            )
         accesses: list[tuple[Access, int]] = []
         tokens = self._primed(carried_flags(steps))
         return accesses, self._run(steps, _ON_ENTRY, tokens, summarise), tokens

@@ -25,7 +25,8 @@ def _require_agreement(first: pto.PipeInitOp, second: pto.PipeInitOp, names: tup
         here, there = (str(end.properties.get(name, "")).split(" : ")[0] for end in (second, first))
         if here and there and here != there:
             raise error_at(
-                second, f"has {name} = {here}, but the pipe's other end, at {source_position(first)}, has {there}"
+                second,
+                f"has {name} = {here}, but the pipe's other end, at {source_position(first)}, has {there}",
             )
     if first.name != second.name:
         raise error_at(second, f"is paired with a '{first.name}', at {source_position(first)}")
@@ -121,9 +122,13 @@ class PairPipesPass(ModulePass):
             stated = [end.flag_base.value.data for end in ends if end.flag_base is not None]
             in_use = set().union(*(taken[function_of[end]] for end in ends))
             free = set(range(_CROSS_CORE_FLAGS)) - in_use
-            base = next((b for b in stated or range(0, _CROSS_CORE_FLAGS, 2) if _flags(ends[0], b) <= free), None)
+            base = next(
+                (b for b in stated or range(0, _CROSS_CORE_FLAGS, 2) if _flags(ends[0], b) <= free), None
+            )
             if base is None:
-                raise error_at(ends[0], f"finds its flags taken: a core has {_CROSS_CORE_FLAGS} for all its pipes")
+                raise error_at(
+                    ends[0], f"finds its flags taken: a core has {_CROSS_CORE_FLAGS} for all its pipes"
+                )
             for end in ends:
                 _check_sizes(end, reserved)
                 end.properties["flag_base"] = IntegerAttr(base, i32)

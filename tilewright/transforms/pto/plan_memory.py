@@ -48,7 +48,9 @@ def _lowest_hole(size: int, start: int, neighbours: Iterable[_Buffer], alignment
     return start
 
 
-def _place_in_turn(buffers: list[_Buffer], pinned: list[_Buffer], limit: int, alignment: int, spread: bool) -> None:
+def _place_in_turn(
+    buffers: list[_Buffer], pinned: list[_Buffer], limit: int, alignment: int, spread: bool
+) -> None:
     """In order of first use. With `spread`, each buffer goes after the one before it while there is room."""
     cursor = 0
     live: list[_Buffer] = []
@@ -62,7 +64,9 @@ def _place_in_turn(buffers: list[_Buffer], pinned: list[_Buffer], limit: int, al
         live.append(buffer)
 
 
-def _pack(buffers: list[_Buffer], pinned: list[_Buffer], alignment: int, key: Callable[[_Buffer], int]) -> None:
+def _pack(
+    buffers: list[_Buffer], pinned: list[_Buffer], alignment: int, key: Callable[[_Buffer], int]
+) -> None:
     """Each buffer as low as it can go, those with the largest key first."""
     placed = list(pinned)
     for buffer in sorted(buffers, key=key, reverse=True):
@@ -93,7 +97,9 @@ def _plan_space(space: str, everything: list[_Buffer], limit: int, liveness: Liv
             lambda: _place_in_turn(buffers, pinned, limit, alignment, spread=True),
             lambda: _place_in_turn(buffers, pinned, limit, alignment, spread=False),
             lambda: _pack(buffers, pinned, alignment, lambda buffer: buffer.size),
-            lambda: _pack(buffers, pinned, alignment, lambda b: b.size * (b.lifetime.last - b.lifetime.first + 1)),
+            lambda: _pack(
+                buffers, pinned, alignment, lambda b: b.size * (b.lifetime.last - b.lifetime.first + 1)
+            ),
         ]
         tops = []
         for attempt in attempts:
@@ -113,7 +119,9 @@ def _overflow(op: Operation, space: str, needed: int, limit: int, live: list[_Bu
     listed = [str(buffer) for buffer in sorted(live, key=lambda buffer: -buffer.size)]
     if len(listed) > _MOST_BUFFERS_LISTED:
         listed[_MOST_BUFFERS_LISTED:] = [f"{len(listed) - _MOST_BUFFERS_LISTED} more"]
-    scratch = " below the scratch area that row broadcasts and conversions use" * (limit == pto.A3_SCRATCH_START)
+    scratch = " below the scratch area that row broadcasts and conversions use" * (
+        limit == pto.A3_SCRATCH_START
+    )
     return error_at(
         op,
         f"overflows {space} memory by {needed - limit} bytes: it needs {needed}, and {pto.arch_of(op)} has "
@@ -176,7 +184,9 @@ class PlanMemoryPass(ModulePass):
         for function in callees_first(op):
             liveness = Liveness(function, origins)
             calls = any(isinstance(inner, func.CallOp) for inner in liveness.ops)
-            uses_scratch = any(isinstance(each, pto.Instruction) and each.uses_fixed_scratch() for each in liveness.ops)
+            uses_scratch = any(
+                isinstance(each, pto.Instruction) and each.uses_fixed_scratch() for each in liveness.ops
+            )
             scratch_in_use |= uses_scratch
             keeps_clear = arch == "a3" and (uses_scratch or (calls and scratch_in_use))
             spaces = _collect(liveness, tops)

@@ -57,7 +57,9 @@ class CheckLevelPass(ModulePass):
         explicit = self.level == "level3"
         for inner in op.walk():
             if isinstance(inner, pto.AllocTileOp) and explicit != (inner.addr is not None):
-                raise error_at(inner, "needs an addr at level3" if explicit else "takes an addr only at level3")
+                raise error_at(
+                    inner, "needs an addr at level3" if explicit else "takes an addr only at level3"
+                )
             if isinstance(inner, pto.TAssignOp) and (not explicit or self.insert_sync):
                 raise error_at(inner, "needs level3, and flags placed by hand")
 

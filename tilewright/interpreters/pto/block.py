@@ -1,0 +1,217 @@
+"""What the cores of one block share: the pipes and the signals between them."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation
+
+from tilewright.dialects import pto
+from tilewright.interpreters.pto.clocks import Clock
+from tilewright.interpreters.pto.core import PRODUCER, Core
+from tilewright.interpreters.pto.hazards import failure, mention
+from tilewright.interpreters.pto.memory import POISON, GlobalRef, Memory, TileRef
+
+# On a5, the cube core reaches the second vector core through ids that are this much higher.
+_SECOND_CORE_IDS = 16
+
+
+class Waiting(NamedTuple):
+    """Why a core cannot go on yet."""
+
+    op: Operation
+    reason: str
+    is_over: Callable[[], object]
+
+
+@dataclass
+class _Queue:
+    """One direction of a pipe."""
+
+    slots: GlobalRef | None = None
+    # For each core, the pushes that it has made, with what it knew at each.
+    pushes: dict[Core, list[tuple[Operation, Clock]]] = field(default_factory=lambda: defaultdict(list))
+    pops: Counter[Core] = field(default_factory=Counter)
+    frees: dict[Core, list[Clock]] = field(default_factory=lambda: defaultdict(list))
+
+
+class PipeEnd(NamedTuple):
+    queues: dict[int, _Queue]
+    slot_buffer: GlobalRef | None
+    consumer_buffers: dict[int, int]
+
+
+class Block:
+    def __init__(self, index: int, count: int, cores: list[Core], compute: bool) -> None:
+        self.index = index
+        self.count = count
+        self.cores = cores
+        self._compute = compute
+        self._queues: dict[tuple[int, int], dict[int, _Queue]] = defaultdict(lambda: defaultdict(_Queue))
+        self._opened: Counter[tuple[Core, int]] = Counter()
+        # For a sender, a receiver and an id: the signals that have not been awaited.
+        self._signals: dict[tuple[Core, Core, int], deque[tuple[Operation, Clock]]] = defaultdict(deque)
+
+    def _others(self, core: Core) -> list[Core]:
+        """The cores of the other kind. A block with one core plays both parts."""
+        return [other for other in self.cores if other.kind != core.kind] or [core]
+
+    def open(self, op: pto.PipeInitOp, core: Core, *operands: GlobalRef | int) -> PipeEnd:
+        flag = op.flag_base.value.data if op.flag_base is not None else 0
+        self._opened[core, flag] += 1
+        slot_buffer = next((each for each in operands if isinstance(each, GlobalRef)), None)
+        addresses = [each for each in operands if isinstance(each, int)]
+        return PipeEnd(
+            self._queues[flag, self._opened[core, flag]],
+            slot_buffer,
+            dict(zip(op.consumer_buffers, addresses)),
+        )
+
+    def _slot(self, op: pto.TransferOp, core: Core, end: PipeEnd, tile: TileRef, number: int) -> GlobalRef:
+        """This core's share of a slot, as a view."""
+        size, count = op.end.slot_size.value.data, op.end.slot_num.value.data
+        queue = end.queues[op.direction]
+        if end.slot_buffer:
+            second_ring = op.end.direction == pto.BOTH_WAYS and op.direction == pto.VECTOR_TO_CUBE
+            memory, start = end.slot_buffer.memory, end.slot_buffer.offset + second_ring * count * size
+        else:
+            # On a5 a slot has room for each vector core's share. It stands in for the consumer's memory here.
+            size *= 2
+            queue.slots = queue.slots or GlobalRef(
+                Memory("a pipe", np.full(count * size, POISON, np.uint8), 1), 0, tile.dtype
+            )
+            memory, start = queue.slots.memory, 0
+        rows, cols = tile.valid
+        split = op.split.value.data if core.kind == "vector" else pto.NO_SPLIT
+        slot = GlobalRef(memory, start + number % count * size, tile.dtype, (rows, cols), (cols, 1))
+        if split == pto.SPLIT_COLUMNS:
+            return slot._replace(strides=(2 * cols, 1)).moved(core.subblock * cols)
+        return slot.moved(core.subblock * rows * cols * (split == pto.SPLIT_ROWS))
+
+    def _claim(self, op: Operation, core: Core, slot: GlobalRef) -> None:
+        """Nothing orders one block against another, so each needs slots of its own."""
+        memory, pieces = slot.memory, slot.pieces(slot.indices())
+        if memory.slot_owners is None:
+            memory.slot_owners = np.zeros(len(memory.data) // memory.grain, np.int32)
+        owners = memory.slot_owners[pieces]
+        if (others := owners[(owners != 0) & (owners != self.index + 1)]).size:
+            other = int(others[0]) - 1
+            core.report(
+                "race",
+                op,
+                f"in block {self.index} uses bytes of {memory.name} that {mention(memory.slot_users[other])} uses in "
+                f"block {other}; offset each block's slot buffer with pto.addptr",
+            )
+        memory.slot_owners[pieces] = self.index + 1
+        memory.slot_users[self.index] = op
+
+    def push(self, op: pto.TPushOp, core: Core, tile: TileRef, end: PipeEnd) -> Iterator[Waiting]:
+        queue, consumers = end.queues[op.direction], self._others(core)
+        number, count = len(queue.pushes[core]), op.end.slot_num.value.data
+        # On a3 a pop frees its slot, and the producer hears of it in batches.
+        batch = count if count <= 2 else count // 2
+        needed = (
+            number + 1 - count if not end.slot_buffer else (number + batch - count) * (number % batch == 0)
+        )
+        if number >= count and needed > 0:
+            yield Waiting(
+                op, "a free slot", lambda: all(len(queue.frees[each]) >= needed for each in consumers)
+            )
+            for frees in (queue.frees[each][needed - 1 : needed] for each in consumers):
+                for clock in frees:
+                    core.learn(op.pipes(core.arch)[0], clock)
+        lanes = core.start(op, op.pipes(core.arch))
+        slot = self._slot(op, core, end, tile, number)
+        if core.is_usable(op, tile) and core.is_inside(op, slot, *slot.bounds()):
+            core.touch(op, lanes, [(tile.memory, tile.pieces(), False)])
+            self._claim(op, core, slot)
+            if self._compute and not (core.subblock and op.split.value.data == pto.NO_SPLIT):
+                slot.elements()[slot.indices()] = tile.read()
+        queue.pushes[core].append((op, lanes[0].signal()))
+
+    def pop(self, op: pto.TPopOp, core: Core, tile: TileRef, end: PipeEnd) -> Iterator[Waiting]:
+        queue, producers = end.queues[op.direction], self._others(core)
+        number, (pipe,) = queue.pops[core], op.pipes(core.arch)
+        yield Waiting(op, "a tile", lambda: all(len(queue.pushes[each]) > number for each in producers))
+        for _, clock in (push for each in producers for push in queue.pushes[each][number : number + 1]):
+            core.learn("PIPE_S" if end.slot_buffer else pipe, clock)
+        queue.pops[core] += 1
+        tile.address = (
+            end.consumer_buffers[op.direction] + number % op.end.local_slots * op.end.slot_size.value.data
+        )
+        tile.memory, tile.checked = core.memory(tile.tile.space), False
+        if not end.slot_buffer and (earlier := number - op.end.local_slots) >= 0:
+            for clock in queue.frees[core][earlier : earlier + 1]:
+                core.learn(pipe, clock)
+        lanes = core.start(op, (pipe,))
+        slot = self._slot(op, core, end, tile, number)
+        if core.is_usable(op, tile) and core.is_inside(op, slot, *slot.bounds()):
+            core.touch(op, lanes, [(tile.memory, tile.pieces(), True)])
+            self._claim(op, core, slot)
+            if self._compute:
+                tile.write(slot.elements()[slot.indices()])
+        if end.slot_buffer:
+            queue.frees[core].append(lanes[0].signal())
+
+    def free(self, op: pto.TFreeOp, core: Core, end: PipeEnd) -> None:
+        if end.slot_buffer:
+            return
+        queue, (pipe,) = end.queues[op.direction], op.pipes(core.arch)
+        number, size = len(queue.frees[core]), op.end.slot_size.value.data
+        if number >= queue.pops[core]:
+            core.report("leftover tile", op, "frees a slot that has not been popped")
+            return
+        producer = core.lanes[PRODUCER]
+        producer.learn(core.lanes[pipe].signal())
+        start = end.consumer_buffers[op.direction] + number % op.end.local_slots * size
+        memory = core.memory("vec" if op.direction == pto.CUBE_TO_VECTOR else "mat")
+        if 0 <= start < len(memory.data):
+            pieces = slice(start // pto.BLOCK_BYTES, -(-(start + size) // pto.BLOCK_BYTES))
+            core.touch(op, core.start(op, (PRODUCER,)), [(memory, pieces, True)])
+        queue.frees[core].append(producer.signal())
+
+    def signal(self, op: pto.SyncSetOp, core: Core, event: int) -> None:
+        receivers = self._others(core)
+        if core.arch == "a5" and core.kind == "cube":
+            receivers = receivers[event // _SECOND_CORE_IDS :][:1]
+        elif core.arch == "a3" and op.ffts_mode.value.data != 2:
+            if op.ffts_mode.value.data == 0 and self.count > 1:
+                raise failure(op, "signals other blocks, which the ascend engine runs one at a time")
+            receivers = [other for other in self.cores if other.kind == core.kind]
+        for receiver in receivers:
+            self._signals[core, receiver, event % _SECOND_CORE_IDS].append(
+                (op, core.lanes[op.pipe.data].signal())
+            )
+
+    def wait(self, op: pto.SyncWaitOp, core: Core, event: int) -> Iterator[Waiting]:
+        others = self._others(core)
+        if core.arch == "a5" and core.kind == "cube":
+            others = others[event // _SECOND_CORE_IDS :][:1]
+        groups = (others, [other for other in self.cores if other.kind == core.kind])
+
+        def arrived() -> list[deque[tuple[Operation, Clock]]]:
+            choices = (
+                [self._signals[each, core, event % _SECOND_CORE_IDS] for each in group] for group in groups
+            )
+            return next((signals for signals in choices if signals and all(signals)), [])
+
+        yield Waiting(op, f"signal {event}", arrived)
+        for signals in arrived():
+            core.learn(op.pipe.data if core.arch == "a5" else "PIPE_S", signals.popleft()[1])
+
+    def finish(self) -> None:
+        for core in self.cores:
+            core.finish()
+        for (_, receiver, event), signals in self._signals.items():
+            for op, _ in list(signals)[:1]:
+                receiver.report(
+                    "leftover flag",
+                    op,
+                    f"sends signal {event}, and the kernel ends with nothing waiting for it",
+                )
+        for queue in (queue for queues in self._queues.values() for queue in queues.values()):
+            for producer, pushes in list(queue.pushes.items()):
+                for op, _ in pushes[min(queue.pops[each] for each in self._others(producer)) :][:1]:
+                    producer.report("leftover tile", op, "pushes a tile that is never popped")
