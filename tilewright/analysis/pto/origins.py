@@ -54,7 +54,7 @@ def callees_first(module: ModuleOp) -> list[func.FuncOp]:
 
 class Origins:
     def __init__(self, module: ModuleOp) -> None:
-        self._functions = pto.defined_functions(module)
+        self.functions = pto.defined_functions(module)
         self._calls: dict[str, list[func.CallOp]] = defaultdict(list)
         for op in module.walk():
             if isinstance(op, func.CallOp):
@@ -82,7 +82,7 @@ class Origins:
                 return [op.after_region.block.args[value.index]]
             case scf.IfOp():
                 return [_passed_on(region)[value.index] for region in op.regions]
-            case func.CallOp() if callee := self._functions.get(op.callee.string_value()):
+            case func.CallOp() if callee := self.functions.get(op.callee.string_value()):
                 return [_passed_on(callee.body)[value.index]]
         return list(op.operands[1:]) if op.name == "arith.select" else []
 

@@ -1,0 +1,27 @@
+"""From `pto`, after `pipelines.pto.pto_passes`, to C++ against the pto-isa headers."""
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.analysis.pto.origins import Origins, callees_first
+from tilewright.dialects import pto
+from tilewright.lowering.ascend_c import instructions, machine, references  # noqa: F401 (they register their rules)
+from tilewright.lowering.ascend_c.functions import write_function
+from tilewright.lowering.ascend_c.spelling import Names
+from tilewright.lowering.ascend_c.writer import Writer
+
+_PREAMBLE = '#include "pto/pto-inst.hpp"\n\nusing namespace pto;'
+
+
+def emit(module: ModuleOp) -> str:
+    declarations = [op for op in module.ops if isinstance(op, func.FuncOp) and not op.body.blocks]
+    functions = declarations + callees_first(module)
+    names = Names()
+    identifiers = {function.sym_name.data: names.fresh(function.sym_name.data) for function in functions}
+    origins, entries = Origins(module), pto.entry_functions(module)
+    parts = [_PREAMBLE]
+    for function in functions:
+        out = Writer(pto.arch_of(module), origins, identifiers)
+        write_function(out, function, function in entries)
+        parts.append("\n".join(out.lines))
+    return "\n\n".join(parts) + "\n"

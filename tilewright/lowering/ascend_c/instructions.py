@@ -1,0 +1,226 @@
+"""Tile instructions as calls into the pto-isa headers. Most are their own name, with the destination first."""
+
+from xdsl.dialects.builtin import IntegerType, Signedness
+from xdsl.ir import SSAValue
+
+from tilewright.dialects import pto
+from tilewright.lowering.ascend_c.references import address_of, declare_tile, global_tensor, valid_sizes
+from tilewright.lowering.ascend_c.spelling import camel_case, element_type, template
+from tilewright.lowering.ascend_c.writer import Writer, is_view, writes
+
+
+def _argument(out: Writer, op: pto.Instruction, value: SSAValue) -> str:
+    if not is_view(value):
+        return out.texts[value]
+    whole = isinstance(op, pto.MGatherOp | pto.MScatterOp | pto.TPrintOp | pto.AsyncTransferOp)
+    tile = next((each for each in op.operands if pto.space_of(each.type) != "gm"), None)
+    return global_tensor(out, op, value, None if whole else tile)
+
+
+def _arguments(out: Writer, op: pto.TileOp) -> list[str]:
+    return [_argument(out, op, value) for value in (*op.outputs(), *op.inputs())]
+
+
+def _unsigned(out: Writer, value: SSAValue, valid_cols: int | None = None) -> str:
+    """The headers want masks and indices unsigned, where the IR often has no sign."""
+    tile = out.tile(value)
+    element = IntegerType(8 * pto.byte_width(tile.element), Signedness.UNSIGNED)
+    wanted = tile._replace(element=element, valid=(tile.valid[0], min(valid_cols, tile.cols) if valid_cols else tile.valid[1]))
+    if wanted == tile:
+        return out.texts[value]
+    name = out.names.fresh(f"{out.texts[value]}_bits")
+    declare_tile(out, name, wanted, valid_sizes(out, value), address_of(out, value))
+    return name
+
+
+def _mask(out: Writer, mask: SSAValue, columns: int | None) -> str:
+    """A mask whose valid bytes are exactly those of its `columns` bits, which the simulator relies on."""
+    bytewise = pto.byte_width(pto.tile_of(mask).element) == 1
+    return _unsigned(out, mask, -(-columns // 8) if columns and bytewise else None)
+
+
+@writes(pto.TileOp)
+def _plain(out: Writer, op: pto.TileOp) -> None:
+    name = op.mnemonic.upper().replace(".", "_")
+    out.call(name[: name.index("_MX") + 3] if "_MX" in name else name, *_arguments(out, op))
+
+
+@writes(pto.TAddCOp, pto.TSubCOp, pto.TAddSCOp, pto.TSubSCOp)
+def _in_two_steps(out: Writer, op: pto.TileOp) -> None:
+    """The chips have no three-operand form."""
+    first, second, addend, dst = op.operands
+    combine = op.mnemonic.upper().removesuffix("C")
+    steps = [(combine, first, second), ("TADD", dst, addend)]
+    if addend is dst:
+        steps = [("TADD", first, addend), (combine, dst, second)]
+    out.call(steps[0][0], dst, *steps[0][1:])
+    if not pto.finishes_in_order(out.arch, "PIPE_V"):
+        out.call("pipe_barrier", "PIPE_V")
+    out.call(steps[1][0], dst, *steps[1][1:])
+
+
+@writes(pto.TStoreOp)
+def _store(out: Writer, op: pto.TStoreOp) -> None:
+    view, *rest = _arguments(out, op)
+    types = [out.declared_type(op.src), f"decltype({view})"]
+    atomic, relu = f"AtomicType::{camel_case(op.atomicType.data)}", f"ReluPreMode::{camel_case(op.reluPreMode.data)}"
+    parameters = [*types, atomic, relu] if op.relu else [*types, atomic] if op.atomicType.data != "atomic_none" else []
+    phase = [] if op.stPhase.data == "unspecified" else [f"STPhase::{camel_case(op.stPhase.data)}"]
+    out.call(template("TSTORE", phase + parameters), view, *rest)
+
+
+@writes(pto.TMovOp)
+def _move(out: Writer, op: pto.TMovOp) -> None:
+    options = [f"AccToVecMode::{camel_case(op.accToVecMode.data)}"] if op.accToVecMode else []
+    options += ["ReluPreMode::NormalRelu"] * op.relu
+    types = [out.declared_type(tile) for tile in (op.dst, op.src, op.fp) if tile and options]
+    out.call(template("TMOV_FP" if op.fp and not op.accToVecMode else "TMOV", types + options), *_arguments(out, op))
+
+
+@writes(pto.TCmpOp, pto.TCmpSOp)
+def _compare(out: Writer, op: pto.TCmpOp | pto.TCmpSOp) -> None:
+    mask = _mask(out, op.dst, out.tile(op.operands[0]).cols)
+    out.call(op.mnemonic.upper(), mask, *op.inputs(), f"CmpMode::{op.cmpMode.data.upper()}")
+
+
+@writes(pto.TSelOp, pto.TSelSOp)
+def _select(out: Writer, op: pto.TSelOp | pto.TSelSOp) -> None:
+    out.call(op.mnemonic.upper(), op.dst, _mask(out, op.mask, pto.tile_of(op.dst).valid[1]), *op.inputs()[1:])
+
+
+@writes(pto.TGatherBOp, pto.TSort32Op)
+def _with_unsigned_indices(out: Writer, op: pto.TileOp) -> None:
+    source, indices, *scratch = op.inputs()
+    out.call(op.mnemonic.upper(), *op.outputs(), source, _unsigned(out, indices), *scratch)
+
+
+@writes(pto.TColSumOp)
+def _column_sum(out: Writer, op: pto.TColSumOp) -> None:
+    out.call("TCOLSUM", *_arguments(out, op), op.tmp and str(op.isBinary))
+
+
+@writes(pto.TCvtOp)
+def _convert(out: Writer, op: pto.TCvtOp) -> None:
+    rounding = f"RoundMode::CAST_{op.rmode.data.removeprefix('CAST_')}"
+    out.call("TCVT", *_arguments(out, op), rounding, op.sat_mode and f"SaturationMode::{op.sat_mode.data}")
+
+
+@writes(pto.TQuantOp)
+def _quantise(out: Writer, op: pto.TQuantOp) -> None:
+    offset = op.offset and f"&{out.texts[op.offset]}"
+    out.call(f"TQUANT<QuantType::{op.quant_type.data}>", op.dst, op.src, op.fp, offset)
+
+
+@writes(pto.TCIOp)
+def _count(out: Writer, op: pto.TCIOp) -> None:
+    parameters = out.declared_type(op.dst), element_type(op.dst.type), int(bool(op.descending.value.data))
+    out.call(template("TCI", parameters), op.dst, op.start)
+
+
+@writes(pto.TTriOp)
+def _triangle(out: Writer, op: pto.TTriOp) -> None:
+    out.call(template("TTRI", [out.declared_type(op.dst), op.upperOrLower.value.data]), op.dst, op.diagonal)
+
+
+@writes(pto.TRandomOp)
+def _random(out: Writer, op: pto.TRandomOp) -> None:
+    words = [f"uint32_t({out.texts[value]})" for value in op.inputs()]
+    key = out.temporary("TRandomKey", "key", f"{{{', '.join(words[:2])}}}")
+    counter = out.temporary("TRandomCounter", "counter", f"{{{', '.join(words[2:])}}}")
+    out.call(template("TRANDOM", [op.rounds.value.data], [10]), op.dst, key, counter)
+
+
+@writes(pto.THistogramOp)
+def _histogram(out: Writer, op: pto.THistogramOp) -> None:
+    out.call(f"THISTOGRAM<HistByte::BYTE_{int(bool(op.isMSB.value.data))}>", *_arguments(out, op))
+
+
+@writes(pto.TMrgSortOp)
+def _merge(out: Writer, op: pto.TMrgSortOp) -> None:
+    if op.tmp is None:
+        out.call("TMRGSORT", *_arguments(out, op))
+        return
+    types = [out.declared_type(tile) for tile in (*op.dsts, op.tmp, *op.srcs)]
+    out.call(template("TMRGSORT", [*types, op.exhausted]), *op.dsts, op.excuted, op.tmp, *op.srcs)
+
+
+@writes(pto.TGatherOp)
+def _gather(out: Writer, op: pto.TGatherOp) -> None:
+    if op.maskPattern:
+        parameters = [out.declared_type(op.dst), out.declared_type(op.src), f"MaskPattern::{op.maskPattern.data}"]
+        out.call(template("TGATHER", parameters), op.dst, op.src)
+    elif op.kValue and op.cdst and op.tmp:
+        # The headers read the value to compare with from a tile, so it waits in the last block of the scratch.
+        tmp, element = out.tile(op.tmp), pto.tile_of(op.src).element
+        holder = pto.TileBufType.of("vec", element, 1, pto.BLOCK_BYTES // pto.byte_width(element)).data
+        name = out.names.fresh("k_value")
+        declare_tile(out, name, holder, (), f"{address_of(out, op.tmp)} + {tmp.size - pto.BLOCK_BYTES}")
+        out.call("TEXPANDS", name, op.kValue)
+        out.call("pipe_barrier", "PIPE_ALL")
+        types = [out.declared_type(tile) for tile in (op.dst, op.src, op.cdst, op.tmp)]
+        mode = f"CmpMode::{op.cmpMode.data.upper() if op.cmpMode else 'EQ'}"
+        offset = str(0 if op.offset is None else op.offset.value.data)
+        parameters = [*types[:2], f"decltype({name})", *types[2:], mode]
+        out.call(template("TGATHER", parameters), op.dst, op.src, name, op.cdst, op.tmp, offset)
+    else:
+        out.call("TGATHER", *_arguments(out, op))
+
+
+@writes(pto.MGatherOp, pto.MScatterOp)
+def _table_access(out: Writer, op: pto.MGatherOp | pto.MScatterOp) -> None:
+    if isinstance(op, pto.MGatherOp):
+        options = {"GatherOOB": op.gatherOob.data}
+    else:
+        options = {"ScatterAtomicOp": op.scatterAtomicOp.data, "ScatterOOB": op.scatterOob.data}
+    parameters = [f"Coalesce::{'Row' if pto.tile_of(op.idx).cols == 1 else 'Elem'}"]
+    parameters += [f"{kind}::{camel_case(case)}" for kind, case in options.items()]
+    defaults = [f"{kind}::{'None' if kind == 'ScatterAtomicOp' else 'Undefined'}" for kind in options]
+    out.call(template(op.mnemonic.upper(), parameters, defaults), *_arguments(out, op))
+
+
+@writes(pto.TGetValOp)
+def _get_element(out: Writer, op: pto.TGetValOp) -> None:
+    out.define(op.value, f"{out.texts[op.src]}.GetValue({out.texts[op.offset]})")
+
+
+@writes(pto.TSetValOp)
+def _set_element(out: Writer, op: pto.TSetValOp) -> None:
+    out.call(f"{out.texts[op.dst]}.SetValue", op.offset, op.value)
+
+
+@writes(pto.LoadScalarOp)
+def _load_scalar(out: Writer, op: pto.LoadScalarOp) -> None:
+    out.define(op.value, f"{out.texts[op.ptr]}[{out.texts[op.offset]}]")
+
+
+@writes(pto.StoreScalarOp)
+def _store_scalar(out: Writer, op: pto.StoreScalarOp) -> None:
+    out.line(f"{out.texts[op.ptr]}[{out.texts[op.offset]}] = {out.texts[op.value]};")
+
+
+@writes(pto.BuildAsyncSessionOp)
+def _open_session(out: Writer, op: pto.BuildAsyncSessionOp) -> None:
+    given = {name: str(value).split(" : ")[0] for name, value in op.properties.items()}
+    config = [given.get("block_bytes", "32768"), given.get("comm_block_offset", "0"), given.get("queue_num", "1")]
+    out.line(f"{out.type_of(op.session)} {out.name(op.session, 'session')};")
+    out.call(
+        "pto::comm::BuildAsyncSession",
+        op.scratch,
+        f"reinterpret_cast<__gm__ uint8_t*>({out.texts[op.workspace]})",
+        op.session,
+        given.get("sync_id", "0"),
+        f"{{{', '.join(config)}}}",
+        given.get("channel_group_idx"),
+    )
+
+
+@writes(pto.AsyncTransferOp)
+def _start_transfer(out: Writer, op: pto.AsyncTransferOp) -> None:
+    arguments = ", ".join([_argument(out, op, value) for value in op.operands])
+    out.define(op.event, f"pto::comm::{op.mnemonic.upper()}({arguments})")
+
+
+@writes(pto.AsyncEventOp)
+def _ask_about_transfer(out: Writer, op: pto.AsyncEventOp) -> None:
+    method = op.mnemonic.removesuffix("_async_event").title()
+    out.define(op.completed, f"{out.texts[op.event]}.{method}({out.texts[op.session]})")

@@ -1,0 +1,142 @@
+"""The text of one C++ function, and what each IR value is called in it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import MemRefType, VectorType
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from tilewright.analysis.pto.origins import Origins
+from tilewright.analysis.pto.views import static_view, stored_tile
+from tilewright.dialects import pto
+from tilewright.lowering.ascend_c.spelling import Names, element_type, scalar_type, tile_type
+from tilewright.syntax.diagnostics import error_at
+
+_HANDLES = {
+    pto.AsyncSessionType: "pto::comm::AsyncSession",
+    pto.AsyncEventType: "pto::comm::AsyncEvent",
+    VectorType: "MrgSortExecutedNumList",
+}
+
+
+class View(NamedTuple):
+    """A view has no C++ object until an instruction uses it. Each part is a name or a literal."""
+
+    pointer: str
+    shape: Sequence[str]
+    strides: Sequence[str]
+
+
+def is_view(value: SSAValue) -> bool:
+    viewing = isinstance(value.type, pto.TensorViewType | pto.PartitionTensorViewType | MemRefType)
+    return viewing and pto.space_of(value.type) == "gm"
+
+
+def is_tile(value: SSAValue) -> bool:
+    return pto.space_of(value.type) in pto.ON_CHIP_SPACES
+
+
+class Writer:
+    def __init__(self, arch: str, origins: Origins, functions: dict[str, str]) -> None:
+        self.arch = arch
+        self.origins = origins
+        self.functions = functions
+        self.names = Names(functions.values())
+        self.lines: list[str] = []
+        self.texts: dict[SSAValue, str] = {}
+        self.views: dict[SSAValue, View] = {}
+        self._depth = 0
+
+    def line(self, text: str) -> None:
+        self.lines.append(text if text.startswith("#") else "  " * self._depth + text)
+
+    def call(self, function: str, *arguments: SSAValue | str | None) -> None:
+        given = (self.texts[each] if isinstance(each, SSAValue) else each for each in arguments if each)
+        self.line(f"{function}({', '.join(given)});")
+
+    @contextmanager
+    def braces(self, heading: str) -> Iterator[None]:
+        if heading == "else":
+            self.lines[-1] += " else {"
+        else:
+            self.line(f"{heading} {{".lstrip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line("}")
+
+    def name(self, value: SSAValue, default: str = "v") -> str:
+        self.texts[value] = self.names.fresh(value.name_hint or default)
+        return self.texts[value]
+
+    def define(self, value: SSAValue, expression: str) -> None:
+        self.line(f"{self.type_of(value)} {self.name(value)} = {expression};")
+
+    def temporary(self, type: str, hint: str, expression: str) -> str:
+        name = self.names.fresh(hint)
+        self.line(f"{type} {name} = {expression};")
+        return name
+
+    def tile(self, value: SSAValue) -> pto.Tile:
+        return stored_tile(value, self.origins)
+
+    def type_of(self, value: SSAValue) -> str:
+        if is_tile(value):
+            return tile_type(self.tile(value), self.arch)
+        if pto.space_of(value.type):
+            return f"__gm__ {element_type(value.type)}*"
+        if text := _HANDLES.get(type(value.type)) or scalar_type(value.type):
+            return text
+        owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+        assert owner is not None
+        raise error_at(owner, f"cannot hold a {value.type} in C++")
+
+    def declared_type(self, value: SSAValue) -> str:
+        """The shortest way to name the type of a variable."""
+        return self.type_of(value) if isinstance(value, BlockArgument) else f"decltype({self.texts[value]})"
+
+    def variables(self, value: SSAValue) -> list[tuple[str, str]]:
+        """Name a value that control flow passes on. Gives the type and name of each variable that it needs."""
+        default = f"arg{value.index}" if isinstance(value, BlockArgument) else "v"
+        variables = [(self.type_of(value), self.name(value, default))]
+        if is_view(value):
+
+            def part(known: int | None, hint: str) -> str:
+                if known is None:
+                    variables.append(("int64_t", self.names.fresh(f"{self.texts[value]}_{hint}")))
+                return variables[-1][1] if known is None else str(known)
+
+            shape, strides, _ = static_view(value, self.origins)
+            self.views[value] = View(
+                self.texts[value],
+                [part(size, f"size{axis}") for axis, size in enumerate(shape)],
+                [part(step, f"stride{axis}") for axis, step in enumerate(strides)],
+            )
+        return variables
+
+    def passed(self, source: SSAValue, target: SSAValue) -> list[str]:
+        """What goes into each of the variables of `target`."""
+        if not is_view(source):
+            return [self.texts[source]]
+        view, known = self.views[source], static_view(target, self.origins)
+        parts = zip([*view.shape, *view.strides], known.shape + known.strides)
+        return [view.pointer, *(text for text, constant in parts if constant is None)]
+
+    def alias(self, value: SSAValue, same: SSAValue) -> None:
+        self.texts[value] = self.texts[same]
+        if same in self.views:
+            self.views[value] = self.views[same]
+
+
+Rule = Callable[[Writer, Any], None]
+RULES: dict[type[Operation], Rule] = {}
+"""How to write each kind of op. The most specific class counts."""
+
+
+def writes(*kinds: type[Operation]) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
