@@ -31,6 +31,8 @@ from tilewright.dialects.pto.instruction import TILE_OR_VIEW
 from tilewright.dialects.pto.target import PIPES
 from tilewright.dialects.pto.types import EventIdArrayType
 
+# On a5, the cube core reaches the second vector core through ids that are this much higher.
+SECOND_VECTOR_CORE = 16
 _OP_KIND = AnyOf.get(PipeEventTypeAttr, SyncOpTypeAttr)
 
 
@@ -260,6 +262,11 @@ class SyncSetOp(CrossCoreOp):
     name = "pto.sync.set"
     # On a3, who is signalled: 0 all cores of this kind, 1 both vector cores, 2 the other kind.
     ffts_mode = prop_def(IntegerAttr[I32], default_value=IntegerAttr(2, i32))
+
+    @property
+    def reaches_both_on_a5(self) -> bool:
+        """Whether the one op signals both vector cores."""
+        return self.pipe.data == "PIPE_FIX" and not (isinstance(self.event, int) and self.event >= SECOND_VECTOR_CORE)
 
     def verify_(self) -> None:
         super().verify_()

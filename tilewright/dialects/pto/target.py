@@ -17,8 +17,9 @@ MAY_ALIAS_ATTRIBUTE = "pto.may_alias"
 # The hardware pipes of one core. Each works through its own instructions, in parallel with the others.
 PIPES = ("PIPE_S", "PIPE_V", "PIPE_M", "PIPE_MTE1", "PIPE_MTE2", "PIPE_MTE3", "PIPE_FIX")
 
+# The sizes of scaling memory are those that ptoas plans with, as its tests need more than the hardware has.
 _KIB = {
-    "a3": {"vec": 192, "mat": 512, "left": 64, "right": 64, "acc": 128, "bias": 1, "scaling": 2},
+    "a3": {"vec": 192, "mat": 512, "left": 64, "right": 64, "acc": 128, "bias": 1, "scaling": 192},
     "a5": {"vec": 248, "mat": 512, "left": 64, "right": 64, "acc": 256, "bias": 4, "scaling": 248},
 }
 # Some a3 instructions use the vector buffer from here upwards, unless they are given a scratch tile.

@@ -14,8 +14,6 @@ from tilewright.interpreters.pto.core import PRODUCER, Core
 from tilewright.interpreters.pto.hazards import failure, mention
 from tilewright.interpreters.pto.memory import POISON, GlobalRef, Memory, TileRef
 
-# On a5, the cube core reaches the second vector core through ids that are this much higher.
-_SECOND_CORE_IDS = 16
 
 
 class Waiting(NamedTuple):
@@ -85,6 +83,8 @@ class Block:
             memory, start = queue.slots.memory, 0
         rows, cols = tile.valid
         split = op.split.value.data if core.kind == "vector" else pto.NO_SPLIT
+        if (moved := rows * cols * tile.dtype.itemsize * (2 if split else 1)) > size:
+            core.report("overflow", op, f"moves {moved} bytes through a slot of {size}")
         slot = GlobalRef(memory, start + number % count * size, tile.dtype, (rows, cols), (cols, 1))
         if split == pto.SPLIT_COLUMNS:
             return slot._replace(strides=(2 * cols, 1)).moved(core.subblock * cols)
@@ -174,26 +174,26 @@ class Block:
 
     def signal(self, op: pto.SyncSetOp, core: Core, event: int) -> None:
         receivers = self._others(core)
-        if core.arch == "a5" and core.kind == "cube":
-            receivers = receivers[event // _SECOND_CORE_IDS :][:1]
+        if core.arch == "a5" and core.kind == "cube" and not op.reaches_both_on_a5:
+            receivers = receivers[event // pto.SECOND_VECTOR_CORE :][:1]
         elif core.arch == "a3" and op.ffts_mode.value.data != 2:
             if op.ffts_mode.value.data == 0 and self.count > 1:
                 raise failure(op, "signals other blocks, which the ascend engine runs one at a time")
             receivers = [other for other in self.cores if other.kind == core.kind]
         for receiver in receivers:
-            self._signals[core, receiver, event % _SECOND_CORE_IDS].append(
+            self._signals[core, receiver, event % pto.SECOND_VECTOR_CORE].append(
                 (op, core.lanes[op.pipe.data].signal())
             )
 
     def wait(self, op: pto.SyncWaitOp, core: Core, event: int) -> Iterator[Waiting]:
         others = self._others(core)
         if core.arch == "a5" and core.kind == "cube":
-            others = others[event // _SECOND_CORE_IDS :][:1]
+            others = others[event // pto.SECOND_VECTOR_CORE :][:1]
         groups = (others, [other for other in self.cores if other.kind == core.kind])
 
         def arrived() -> list[deque[tuple[Operation, Clock]]]:
             choices = (
-                [self._signals[each, core, event % _SECOND_CORE_IDS] for each in group] for group in groups
+                [self._signals[each, core, event % pto.SECOND_VECTOR_CORE] for each in group] for group in groups
             )
             return next((signals for signals in choices if signals and all(signals)), [])
 

@@ -46,7 +46,8 @@ def _token(out: Writer, op: pto.BufferTokenOp) -> None:
 @writes(pto.SyncSetOp)
 def _signal(out: Writer, op: pto.SyncSetOp) -> None:
     if out.arch == "a5":
-        out.call("set_intra_block", op.pipe.data, _event(out, op.event))
+        for offset in ("", f" + {pto.SECOND_VECTOR_CORE}")[: 1 + op.reaches_both_on_a5]:
+            out.call("set_intra_block", op.pipe.data, _event(out, op.event) + offset)
     else:
         out.call("ffts_cross_core_sync", op.pipe.data, f"getFFTSMsg({op.ffts_mode.value.data}, {_event(out, op.event)})")
 

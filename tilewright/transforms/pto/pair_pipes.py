@@ -55,7 +55,7 @@ def _check_sizes(end: pto.PipeInitOp, reserved: ReservedBuffers) -> None:
     for transfer in _transfers(end):
         for tile in (pto.tile_of(value) for value, _ in transfer.accesses()):
             halved = tile.space == "vec" and transfer.split.value.data != pto.NO_SPLIT and end.slot_buffer
-            rows, cols = (valid or size for valid, size in zip(tile.valid, tile.shape))
+            rows, cols = (valid or 1 for valid in tile.valid)
             if (size := rows * cols * pto.byte_width(tile.element) * (2 if halved else 1)) > slot_size:
                 raise error_at(transfer, f"moves {size} bytes through a pipe whose slots have {slot_size}")
     for address in end.consumer_buffers.values():

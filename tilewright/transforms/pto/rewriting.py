@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, IntegerType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tilewright.dialects.upstream import arith
+
 
 
 def located_at(origin: Operation, ops: Sequence[Operation]) -> Sequence[Operation]:

@@ -1,0 +1,92 @@
+"""Compiling PTO, and running the race checker on it with made-up arguments."""
+
+import itertools
+
+import numpy as np
+from xdsl.dialects import func, scf
+from xdsl.dialects.builtin import MemRefType
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from tilewright.analysis.pto.origins import callees_first
+from tilewright.dialects import pto
+from tilewright.interpreters.pto.machine import Machine
+from tilewright.interpreters.pto.memory import GlobalRef, Memory, dtype_of, on_chip_memory
+from tilewright.interpreters.pto.references import new_tile
+from tilewright.interpreters.pto.scalars import scalar_maker
+from tilewright.pipelines import run_passes
+from tilewright.pipelines.pto import pto_passes
+from tilewright.syntax.reader import parse
+
+# What every integer argument is in turn, so that loops bounded by one run zero, one and several times.
+SCALARS = (0, 1, 5)
+# Never touched, so it costs no memory.
+_BUFFER_BYTES = 1 << 30
+
+
+def compiled(source, arch=None, **options):
+    return run_passes(parse(source), pto_passes(arch, **options))
+
+
+def _argument(value, scalar):
+    if pto.space_of(value.type) == "gm":
+        dtype = dtype_of(pto.element_type_of(value.type))
+        pointer = GlobalRef(Memory(f"%{value.name_hint}", np.zeros(_BUFFER_BYTES, np.uint8), dtype.itemsize), 0, dtype)
+        if not isinstance(value.type, MemRefType):
+            return pointer
+        shape = tuple(size or 64 for size in pto.view_shape(value.type))
+        return pointer._replace(shape=shape, strides=tuple(step or 64 for step in value.type.get_strides()))
+    if pto.space_of(value.type):
+        tile = pto.tile_of(value)
+        return new_tile(on_chip_memory("an argument", tile.size), 0, tile)
+    if any(isinstance(use.operation, pto.PipeInitOp) for use in value.uses):
+        # The address of a pipe's slots, clear of the planned tiles.
+        return 128 << 10
+    return scalar_maker(value.type)(scalar) if str(value.type)[0] in "ifb" else None
+
+
+def hazards(module, scalars=SCALARS, blocks=1):
+    """Everything that the checker finds. Functions that nothing calls run together if pipes join them."""
+    called = {op.callee.string_value() for op in module.walk() if isinstance(op, func.CallOp)}
+    roots = [function for function in callees_first(module) if function.sym_name.data not in called]
+    joined = any(isinstance(op, pto.PipeInitOp) for op in module.walk())
+    found = []
+    machine = Machine(module, compute=False, report=found.append)
+    for scalar, group in itertools.product(scalars, [roots] if joined else [[root] for root in roots]):
+        machine.run([(root, [_argument(value, scalar) for value in root.args]) for root in group], blocks)
+    return found
+
+
+def flag_pairs(module):
+    """The inserted flags: a set and its wait, with the priming set and draining wait of one that a loop carries."""
+    pairs, open_pairs = [], {}
+    for op in module.walk():
+        if isinstance(op, pto.FlagOp):
+            key = op.route, op.event, pto.core_kind(op)
+            pair = open_pairs.setdefault(key, [])
+            pair.append(op)
+            if not op.SETS and _level(op) is _level(pair[0]):
+                pairs.append(open_pairs.pop(key))
+    assert not open_pairs
+    return pairs
+
+
+def _level(op):
+    parent = op.parent_op()
+    return parent.parent if isinstance(parent, pto.SectionOp) else op.parent
+
+
+def races_without(module, ops, scalars=SCALARS):
+    """Whether the checker finds a race once `ops` are taken out. They are put back afterwards."""
+    places = []
+    for op in ops:
+        places.append(InsertPoint.before(op.next_op) if op.next_op else InsertPoint.at_end(op.parent))
+        op.detach()
+    try:
+        return any(found.kind == "race" for scalar in reversed(scalars) for found in hazards(module, [scalar]))
+    finally:
+        for op, place in reversed(list(zip(ops, places))):
+            Rewriter.insert_op(op, place)
+
+
+def has_loops(module):
+    return any(isinstance(op, scf.ForOp | scf.WhileOp) for op in module.walk())
