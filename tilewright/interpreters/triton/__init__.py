@@ -1,0 +1,1 @@
+"""The reference engine: what `tt` and `tts` mean, in NumPy."""
