@@ -1,0 +1,43 @@
+"""Input, output and errors, as every command handles them."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from tilewright.errors import Error
+
+STANDARD_STREAM = "-"
+_INTERRUPTED = 130
+
+
+def write_output(path: Path | None, content: str | bytes) -> None:
+    """Write a file whole or not at all. No path, or `-`, is standard output."""
+    if path is None or str(path) == STANDARD_STREAM:
+        sys.stdout.write(content if isinstance(content, str) else content.decode())
+        return
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if path.exists() and not path.is_file():
+            # A device or a pipe must stay what it is.
+            path.write_bytes(data)
+            return
+        target = Path(os.path.realpath(path))
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            Path(scratch, target.name).write_bytes(data)
+            Path(scratch, target.name).replace(target)
+    except OSError as error:
+        raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def exit_status(command: Callable[[], object]) -> int:
+    """Run `command`. Bad input and Ctrl-C end it without a traceback."""
+    try:
+        command()
+    except Error as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
