@@ -1,0 +1,37 @@
+"""MLIR's `arith`: all of xDSL's, with ours in place of the ops that it types too narrowly."""
+
+from xdsl.dialects.arith import *  # noqa: F403
+from xdsl.dialects.arith import ConstantOp
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
+from xdsl.ir import SSAValue
+
+from tilewright.dialects.upstream.tensor_arith import (  # type: ignore[assignment]  # noqa: F401
+    CmpfOp,
+    CmpiOp,
+    ExtSIOp,
+    ExtUIOp,
+    FPToSIOp,
+    FPToUIOp,
+    IndexCastOp,
+    IndexCastUIOp,
+    RemfOp,
+    SelectOp,
+    SIToFPOp,
+    TruncIOp,
+    UIToFPOp,
+)
+
+
+def constant_value(value: SSAValue) -> int | float | None:
+    """The number in every lane, if `value` is a scalar constant or a constant splat. A true `i1` is -1."""
+    if not isinstance(op := value.owner, ConstantOp):
+        return None
+    attribute = op.properties["value"]
+    if isinstance(attribute, IntegerAttr | FloatAttr):
+        return attribute.value.data
+    if isinstance(attribute, DenseIntOrFPElementsAttr):
+        element, data = attribute.get_element_type(), attribute.data.data
+        first = data[: element.compile_time_size]
+        if first and data == first * (len(data) // len(first)):
+            return next(element.iter_unpack(first))  # type: ignore[return-value]
+    return None
