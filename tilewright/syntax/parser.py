@@ -1,0 +1,174 @@
+"""xDSL's parser, taught to read MLIR as Triton prints it.
+
+`tests/test_xdsl_gaps.py` shows when each part can go.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, Self, TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    LocationAttr,
+    TensorType,
+    UnitAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Operation, Region, SSAValue, TypeAttribute
+from xdsl.parser import Parser, ParserState
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from tilewright.dialects import upstream
+from tilewright.limits import MAX_NESTING, MAX_TILE_ELEMENTS, MAX_TILE_RANK
+from tilewright.syntax.lexer import FastLexer
+from tilewright.syntax.locations import LocationReader
+
+_Item = TypeVar("_Item")
+
+_COMMON_TYPE = re.compile(r"(?:tensor|!tt\.ptr)<[\w!.]*+(?:<\w*+>)?>|(?:[if]\d++|index)(?![\w$.])")
+_NUMBERING = re.compile(r"(?:_[0-9]++)++$")
+_LOOP_HINT = "llvm.loop_annotation"
+"""Advice to Triton's own LLVM, in attributes that xDSL cannot hold. It is read and dropped."""
+_HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]")
+
+
+class _Scope(dict[str, tuple[SSAValue, ...]]):
+    """xDSL copies all names for each region, which is quadratic. Ours are dropped at the region's end."""
+
+    def copy(self) -> Self:
+        return self
+
+
+class TritonParser(Parser):
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, "", name)
+        input = Input(text, name)
+        self._parser_state = ParserState(FastLexer(input))
+        self._text = text
+        self._locations = LocationReader(input)
+        self._types: dict[str, TypeAttribute] = {}
+        self._depth = 0
+        self.ssa_values = _Scope()
+        self.offsets: dict[Operation, int] = {}
+        """Where each op starts in the text."""
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        op = super().parse_operation()
+        self.offsets[op] = start
+        if isinstance(op.location, UnknownLoc):
+            op.location = self._locations.at(start)
+        op.attributes.pop(_LOOP_HINT, None)
+        return op
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        super()._register_ssa_definition(name, values, span)
+        for value in values:
+            # xDSL prints the second value called `x` as `x_1`, even if that is another value's name.
+            if value.name_hint and value.name_hint[-1].isdigit():
+                value.name_hint = _NUMBERING.sub("", value.name_hint) or None
+
+    def _parse_dialect_type_or_attribute_body(
+        self, attr_name: str, is_type: bool, is_opaque: bool, starting_opaque_pos: int | None
+    ) -> Any:
+        if attr_name.startswith("llvm.loop_") and self._current_token.kind is MLIRTokenKind.LESS:
+            self._parse_dialect_symbol_body()
+            return UnitAttr()
+        return super()._parse_dialect_type_or_attribute_body(
+            attr_name, is_type, is_opaque, starting_opaque_pos
+        )
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        dialects = self._parser_state.dialect_stack
+        if kind := upstream.OPS.get(name) or self.ctx.get_optional_op(name, dialect_stack=dialects):
+            return kind
+        self.raise_error(f"unknown op '{name}'", self._text.rfind(name.partition(".")[0], 0, self.pos))
+
+    def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
+        if self._depth >= MAX_NESTING:
+            self.raise_error(f"regions nest deeper than the limit of {MAX_NESTING}")
+        outer_names = len(self.ssa_values)
+        self._depth += 1
+        region = super().parse_optional_region(arguments)
+        self._depth -= 1
+        while len(self.ssa_values) > outer_names:
+            self.ssa_values.popitem()
+        return region
+
+    def parse_comma_separated_list(
+        self, delimiter: Parser.Delimiter, parse: Callable[[], _Item], context_msg: str = ""
+    ) -> list[_Item]:
+        if delimiter is Parser.Delimiter.PAREN and self._parser_state.dialect_stack[-1] == "scf":
+            # MLIR leaves out the parentheses around one result type, and around no arguments of `scf.while`.
+            kind = self._current_token.kind
+            if kind is not MLIRTokenKind.L_PAREN:
+                return [] if kind is MLIRTokenKind.COLON else [parse()]
+        return super().parse_comma_separated_list(delimiter, parse, context_msg)
+
+    def parse_optional_location(self) -> LocationAttr | None:
+        token = self._current_token
+        if token.kind is not MLIRTokenKind.BARE_IDENT or token.text != "loc":
+            return None
+        location, end = self._locations.read(token.span.end)
+        self._resume_from(end)
+        return location
+
+    def _parse_alias_def(self) -> None:
+        end = self._locations.end_of_definition(self._current_token.text)
+        if end is not None and end > self.pos:
+            self._resume_from(end)
+        else:
+            super()._parse_alias_def()
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        start = self.pos
+        match = _COMMON_TYPE.match(self._text, start)
+        if match and (known := self._types.get(match[0])) is not None:
+            self._resume_from(match.end())
+            return known
+        type = super().parse_optional_type()
+        if isinstance(type, TensorType):
+            self._check_size(type.get_shape(), start)
+        if match and type is not None:
+            self._types[match[0]] = type
+        return type
+
+    def _check_size(self, shape: Sequence[int], start: int) -> None:
+        if len(shape) > MAX_TILE_RANK:
+            self.raise_error(f"this tensor has {len(shape)} axes, past the limit of {MAX_TILE_RANK}", start)
+        if (size := prod(max(length, 1) for length in shape)) > MAX_TILE_ELEMENTS:
+            self.raise_error(f"this tensor has {size} elements, past the limit of {MAX_TILE_ELEMENTS}", start)
+
+    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
+        """Hexadecimal floats are bits, and a splat holds its element once, whatever its shape."""
+        start = self.pos
+        self.parse_punctuation("<", " in dense attribute")
+        if self._current_token.kind in (MLIRTokenKind.STRING_LIT, MLIRTokenKind.GREATER):
+            self._resume_from(start)
+            return super().parse_dense_int_or_fp_elements_attr(type)
+        literals, shape = self._parse_tensor_literal()
+        self.parse_punctuation(">", " in dense attribute")
+        if type is None:
+            self.parse_punctuation(":", " in dense attribute")
+            type = self._parse_dense_literal_type()
+        if shape and shape != list(type.get_shape()):
+            self.raise_error(f"a literal of shape {shape} cannot have the type {type}", start)
+        data = b"".join(self._element_bytes(literal, type.element_type) for literal in literals)
+        return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+    def _element_bytes(self, literal: Parser._TensorLiteralElement, element: Any) -> bytes:
+        if not isinstance(element, AnyFloat):
+            single = DenseIntOrFPElementsAttr.from_list(
+                TensorType(element, [1]), [literal.to_type(self, element)]
+            )
+            return single.data.data
+        if not _HEXADECIMAL.match(self._text, literal.span.start):
+            return element.pack([literal.to_float(self)])
+        if not isinstance(literal.value, int) or literal.value.bit_length() > element.bitwidth:
+            self.raise_error(f"these bits do not fit {element}", literal.span)
+        return literal.value.to_bytes(element.compile_time_size, "little")

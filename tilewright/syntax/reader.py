@@ -1,0 +1,93 @@
+"""From a file or text to a verified module, or to one located error."""
+
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import IO
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
+from xdsl.utils.exceptions import ParseError
+
+from tilewright.errors import CompileError, Error, Position
+from tilewright.limits import MAX_FILE_BYTES
+from tilewright.syntax.parser import TritonParser
+from tilewright.syntax.verification import InvalidOp, verify
+
+
+def _load_dialect(name: str) -> Dialect:
+    return getattr(import_module(f"tilewright.dialects.{name}"), name.upper())
+
+
+DIALECTS = {name: partial(_load_dialect, name) for name in ("tt", "tts", "pto")}
+"""Ours. Each is imported when the first of its ops is read."""
+
+
+def new_context() -> Context:
+    context = Context()
+    for name, load in (get_all_dialects() | DIALECTS).items():
+        context.register_dialect(name, load)
+    return context
+
+
+def read_stream(stream: IO[bytes], name: str) -> str:
+    data = stream.read(MAX_FILE_BYTES + 1)
+    _check_length(len(data), name)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        position = Position(name, data.count(b"\n", 0, error.start) + 1, 1)
+        raise CompileError("this is not UTF-8 text; save it as UTF-8", position, " ") from None
+
+
+def read_source(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            return read_stream(stream, str(path))
+    except OSError as error:
+        raise CompileError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse(source: Path | str, name: str = "<text>", context: Context | None = None) -> ModuleOp:
+    """Read a file, or IR text that errors call `name`. An op with no location gets its place in the text."""
+    text, name = (read_source(source), str(source)) if isinstance(source, Path) else (source, name)
+    _check_length(len(text), name)
+    text = text.removeprefix("\ufeff")
+    parser = None
+    try:
+        parser = TritonParser(context or new_context(), text, name)
+        module = parser.parse_module()
+        verify(module)
+        return module
+    except ParseError as error:
+        offset, reason = error.span.start, error.msg
+    except InvalidOp as invalid:
+        offset, reason = parser.offsets.get(invalid.op, 0) if parser else 0, f"'{invalid.op.name}' {invalid}"
+    except RecursionError:
+        offset, reason = parser.pos if parser else 0, "this nests too deeply"
+    except (Error, MemoryError):
+        raise
+    except Exception as error:  # Ops and types that xDSL builds from bad text raise errors of many classes.
+        offset, reason = _end_of_last_token(text, parser.pos if parser else 0), str(error) or "malformed text"
+    raise _error_in(text, name, offset, " ".join(reason.split()))
+
+
+def _check_length(length: int, name: str) -> None:
+    if length > MAX_FILE_BYTES:
+        raise CompileError(
+            f"the input is past the limit of {MAX_FILE_BYTES >> 20} MiB", Position(name, 1, 1), " "
+        )
+
+
+def _end_of_last_token(text: str, offset: int) -> int:
+    return max(len(text[:offset].rstrip()) - 1, 0)
+
+
+def _error_in(text: str, name: str, offset: int, reason: str) -> CompileError:
+    if offset >= len(text):
+        offset = _end_of_last_token(text, offset)
+    start = text.rfind("\n", 0, offset) + 1
+    position = Position(name, text.count("\n", 0, start) + 1, offset - start + 1)
+    return CompileError(reason, position, text[start:].partition("\n")[0] or " ")

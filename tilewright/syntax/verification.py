@@ -1,0 +1,95 @@
+"""Verifying a module op by op, with the checks of MLIR that xDSL leaves out."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import scf
+from xdsl.dialects.arith import ExtFOp, TruncFOp
+from xdsl.dialects.builtin import IntegerType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl.dominance import DominanceInfo
+from xdsl.traits import IsTerminator
+
+from tilewright.dialects.forms import require
+from tilewright.dialects.shapes import bit_width, shape_of
+from tilewright.errors import Error
+
+
+class InvalidOp(Exception):
+    def __init__(self, op: Operation, reason: str) -> None:
+        super().__init__(reason)
+        self.op = op
+
+
+def verify(op: Operation) -> None:
+    """Raise `InvalidOp` for the first op in `op` that is ill-formed."""
+    _Verifier().visit(op)
+
+
+class _Verifier:
+    def __init__(self) -> None:
+        self._visible: set[SSAValue] = set()
+
+    def visit(self, op: Operation) -> None:
+        for operand in op.operands:
+            if operand not in self._visible:
+                name = f"%{operand.name_hint}" if operand.name_hint else "a value"
+                raise InvalidOp(op, f"uses {name} where it is not defined")
+        for region in op.regions:
+            self._visit_region(region)
+        try:
+            op.verify(verify_nested_ops=False)
+            _verify_more(op)
+        except (Error, MemoryError, RecursionError):
+            raise
+        except Exception as error:  # On malformed ops, xDSL's verifiers raise errors of many classes.
+            raise InvalidOp(op, " ".join(str(error).split()) or "is malformed") from None
+
+    def _visit_region(self, region: Region) -> None:
+        blocks = list(region.blocks)
+        dominance = DominanceInfo(region) if len(blocks) > 1 else None
+        for block in blocks:
+            above = [other for other in blocks if dominance and dominance.strictly_dominates(other, block)]
+            inherited = [value for other in above for value in _definitions(other)]
+            self._visible.update(inherited, block.args)
+            for op in block.ops:
+                self.visit(op)
+                self._visible.update(op.results)
+            self._visible.difference_update(inherited, _definitions(block))
+
+
+def _definitions(block: Block) -> list[SSAValue]:
+    return [*block.args, *(result for op in block.ops for result in op.results)]
+
+
+def _require_end(region: Region, kind: type[Operation], types: Sequence[Attribute]) -> None:
+    end = region.block.last_op
+    fits = isinstance(end, kind) and tuple(end.operand_types) == tuple(types)
+    require(fits, f"must end each body in {kind.name} of ({', '.join(map(str, types))})")
+
+
+def _verify_more(op: Operation) -> None:
+    require(op.next_op is None or not op.has_trait(IsTerminator), "must be the last op of its block")
+    if isinstance(op, scf.ForOp):
+        require(op.result_types == op.operand_types[3:], "must give the types that it carries")
+        _require_end(op.body, scf.YieldOp, op.result_types)
+    elif isinstance(op, scf.IfOp):
+        require(op.false_region.blocks or not op.results, "needs an else branch to give results")
+        for branch in op.regions:
+            if branch.blocks:
+                require(not branch.block.args, "has branches with no arguments")
+                _require_end(branch, scf.YieldOp, op.result_types)
+    elif isinstance(op, scf.WhileOp):
+        before, after = op.regions
+        require(before.block.arg_types == op.operand_types, "must take its operands in the first body")
+        require(after.block.arg_types == op.result_types, "must take its results in the second body")
+        _require_end(before, scf.ConditionOp, [IntegerType(1), *op.result_types])
+        _require_end(after, scf.YieldOp, op.operand_types)
+    elif isinstance(op, ExtFOp | TruncFOp):
+        narrow, wide = (op.input.type, op.result.type)[:: 1 if isinstance(op, ExtFOp) else -1]
+        fits = shape_of(narrow) == shape_of(wide) and bit_width(narrow) < bit_width(wide)
+        require(fits, "must keep the shape, and change the width as its name says")
+    elif op.successors:
+        taken = tuple(type for successor in op.successors for type in successor.arg_types)
+        passed = op.operand_types[len(op.successors) > 1 :]
+        require(op.name == "cf.switch" or passed == taken, "must pass what its successors take")
+        require(all(successor.prev_block for successor in op.successors), "cannot branch to the entry block")

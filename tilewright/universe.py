@@ -1,0 +1,41 @@
+"""What stock `xdsl-opt` discovers: dialects, passes, frontends and targets. Each is imported on first use."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any
+
+from xdsl.universe import Universe
+
+PASSES = {
+    "pto-infer-layout": "transforms.pto.infer_layout:InferLayoutPass",
+    "pto-insert-sync": "transforms.pto.insert_sync:InsertSyncPass",
+    "pto-lower-pipes": "transforms.pto.lower_pipes:LowerPipesPass",
+    "pto-normalize-moves": "transforms.pto.normalize_moves:NormalizeMovesPass",
+    "pto-pair-pipes": "transforms.pto.pair_pipes:PairPipesPass",
+    "pto-plan-memory": "transforms.pto.plan_memory:PlanMemoryPass",
+    "pto-resolve-reserved-buffers": "transforms.pto.resolve_buffers:ResolveReservedBuffersPass",
+    "pto-select-target": "transforms.pto.select_target:SelectTargetPass",
+    "pto-check-level": "transforms.pto.select_target:CheckLevelPass",
+    "pto-check-addresses": "transforms.pto.select_target:CheckAddressesPass",
+}
+
+_DIALECTS = {"tt": "dialects.tt:TT", "tts": "dialects.tts:TTS", "pto": "dialects.pto:PTO"}
+
+_FRONTENDS = {"ttir": "syntax.frontend:TritonFrontend", "pto": "syntax.frontend:PTOFrontend"}
+
+_TARGETS: dict[str, str] = {}
+
+
+def _lazy(table: dict[str, str]) -> dict[str, Callable[[], Any]]:
+    def loader(path: str) -> Callable[[], Any]:
+        return lambda: resolve_name(f"tilewright.{path}")
+
+    return {name: loader(path) for name, path in table.items()}
+
+
+UNIVERSE = Universe(
+    all_dialects=_lazy(_DIALECTS),
+    all_passes=_lazy(PASSES),
+    all_frontends=_lazy(_FRONTENDS),
+    all_targets=_lazy(_TARGETS),
+)
