@@ -1,0 +1,30 @@
+"""The shared material beside the checkout, and fixed samples of it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+FULL = bool(os.environ.get("TILEWRIGHT_FULL_TESTS"))
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
+
+
+def cases(*families):
+    """The folders of the recorded cases in `families`, or in all."""
+    folders = (path.parent for path in sorted(SHARED.glob("corpus/*/*/case.json")))
+    return [folder for folder in folders if not families or folder.parent.name in families]
+
+
+def sample(items, count):
+    """`count` evenly spaced items, or all of them under `pytest --full`."""
+    items = list(items)
+    if FULL or len(items) <= count:
+        return items
+    return [items[index * len(items) // count] for index in range(count)]
+
+
+def case_id(folder):
+    return f"{folder.parent.name}/{folder.name}"

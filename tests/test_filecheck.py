@@ -1,0 +1,30 @@
+"""Runs the `// RUN:` lines of every file under `tests/filecheck`: commands, pipes, `not`, `2>&1` and `%s`."""
+
+import re
+import shlex
+from itertools import groupby
+from pathlib import Path
+
+import pytest
+from support.commands import run
+
+FOLDER = Path(__file__).parent / "filecheck"
+FILES = sorted(path for path in FOLDER.rglob("*") if path.suffix in (".mlir", ".ttir", ".pto"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(FOLDER)))
+def test_filecheck(path):
+    lines = re.findall(r"^// RUN: (.*)$", path.read_text(encoding="utf-8"), re.MULTILINE)
+    assert lines, "the file has no RUN line"
+    for line in lines:
+        words = [word.replace("%s", str(path)) for word in shlex.split(line)]
+        text = ""
+        for command in (
+            list(group) for is_pipe, group in groupby(words, lambda word: word == "|") if not is_pipe
+        ):
+            must_fail, joins_errors = command[0] == "not", command[-1] == "2>&1"
+            outcome = run(*command[must_fail : len(command) - joins_errors], stdin=text)
+            assert (outcome.status != 0) == must_fail, (
+                f"{line}\n{outcome.output}{outcome.errors}\ninput:\n{text}"
+            )
+            text = outcome.output + (outcome.errors if joins_errors else "")
