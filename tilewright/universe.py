@@ -7,6 +7,8 @@ from typing import Any
 from xdsl.universe import Universe
 
 PASSES = {
+    "tt-structure-control-flow": "transforms.structure_control_flow:StructureControlFlowPass",
+    "tt-inline": "transforms.inline:InlinePass",
     "pto-infer-layout": "transforms.pto.infer_layout:InferLayoutPass",
     "pto-insert-sync": "transforms.pto.insert_sync:InsertSyncPass",
     "pto-lower-pipes": "transforms.pto.lower_pipes:LowerPipesPass",

@@ -1,0 +1,117 @@
+"""Replacing every call by the body of the function that it calls.
+
+The call graph is measured first, so that recursion and runaway growth are refused before anything is copied.
+Bodies are then copied from the callers down, which takes time in proportion to the result.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import CallSiteLoc, ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from tilewright.analysis.flow import blocks_of, operations
+from tilewright.dialects import tt
+from tilewright.limits import MAX_INLINED_OPS, MAX_NESTING
+from tilewright.syntax.diagnostics import error_at
+from tilewright.transforms.structure_control_flow import structure_control_flow
+
+_Function = tt.FuncOp | func.FuncOp
+_Call = tt.CallOp | func.CallOp
+
+
+class _Extent(NamedTuple):
+    """What the inside of an op comes to, once inlined. A call counts as one level of depth."""
+
+    ops: int
+    depth: int
+
+
+class _CallGraph:
+    def __init__(self, module: ModuleOp) -> None:
+        self.functions = {op.sym_name.data: op for op in module.ops if isinstance(op, _Function)}
+        self._extents: dict[_Function, _Extent] = {}
+        self._open: list[_Function] = []
+
+    def callee(self, call: _Call) -> _Function:
+        name = call.callee.string_value()
+        function = self.functions.get(name)
+        if function is None or not function.body.blocks:
+            raise error_at(call, f"calls @{name}, which has no body in this module")
+        return function
+
+    def extent_of_call(self, call: _Call, level: int = 0) -> _Extent:
+        callee = self.callee(call)
+        if callee in self._open:
+            cycle = [*self._open[self._open.index(callee) :], callee]
+            path = " -> ".join(f"@{function.sym_name.data}" for function in cycle)
+            raise error_at(call, f"is recursive ({path}), which is not supported")
+        if callee not in self._extents and level < MAX_NESTING:
+            self._open.append(callee)
+            self._extents[callee] = self._extent_inside(callee, level + 1)
+            self._open.pop()
+        if level >= MAX_NESTING or level + self._extents[callee].depth > MAX_NESTING:
+            raise error_at(call, f"nests calls and regions more than {MAX_NESTING} deep, the limit")
+        return self._extents[callee]
+
+    def _extent_inside(self, parent: Operation, level: int) -> _Extent:
+        ops = depth = 0
+        for block in blocks_of(parent):
+            for op in block.ops:
+                is_call = isinstance(op, _Call)
+                inner = self.extent_of_call(op, level) if is_call else self._extent_inside(op, level + 1)
+                ops, depth = ops + 1 + inner.ops, max(depth, 1 + inner.depth)
+        return _Extent(ops, depth)
+
+
+def _inline(call: _Call, callee: _Function) -> list[_Call]:
+    """Replace `call`, and return the calls that came with the body."""
+    body = callee.body.block
+    values: dict[SSAValue, SSAValue] = dict(zip(body.args, call.operands, strict=True))
+    *ops, end = body.ops
+    copies = [op.clone(values) for op in ops]
+    everything = [inner for copy in copies for inner in copy.walk()]
+    for op in everything:
+        op.location = CallSiteLoc(op.location, call.location)
+    Rewriter.replace_op(call, copies, [values[value] for value in end.operands])
+    return [op for op in everything if isinstance(op, _Call)]
+
+
+def inline_calls(module: ModuleOp) -> None:
+    """Afterwards there is no call, and no private function that was called."""
+    if not any(isinstance(op, _Call) for op in operations(module)):
+        return
+    structure_control_flow(module)
+    graph = _CallGraph(module)
+    calls = {f: [op for op in operations(f) if isinstance(op, _Call)] for f in graph.functions.values()}
+    for own_calls in calls.values():
+        for call in own_calls:
+            graph.extent_of_call(call)
+    called = {graph.callee(call) for own_calls in calls.values() for call in own_calls}
+    helpers = {f for f in called if f.sym_visibility is not None and f.sym_visibility.data != "public"}
+    pending = [call for function, own_calls in calls.items() if function not in helpers for call in own_calls]
+    growth = 0
+    for call in pending:
+        growth += graph.extent_of_call(call).ops
+        if growth > MAX_INLINED_OPS:
+            raise error_at(call, f"would make inlining add more than {MAX_INLINED_OPS} ops, the limit")
+    while pending:
+        call = pending.pop()
+        pending += _inline(call, graph.callee(call))
+    for function in helpers:
+        Rewriter.erase_op(function)
+
+
+@dataclass(frozen=True)
+class InlinePass(ModulePass):
+    """Inline every call, `noinline` ones too."""
+
+    name = "tt-inline"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for module in [op, *(inner for inner in operations(op) if isinstance(inner, ModuleOp))]:
+            inline_calls(module)
