@@ -15,7 +15,6 @@ from tilewright.interpreters.pto.hazards import failure, mention
 from tilewright.interpreters.pto.memory import POISON, GlobalRef, Memory, TileRef
 
 
-
 class Waiting(NamedTuple):
     """Why a core cannot go on yet."""
 
@@ -193,7 +192,8 @@ class Block:
 
         def arrived() -> list[deque[tuple[Operation, Clock]]]:
             choices = (
-                [self._signals[each, core, event % pto.SECOND_VECTOR_CORE] for each in group] for group in groups
+                [self._signals[each, core, event % pto.SECOND_VECTOR_CORE] for each in group]
+                for group in groups
             )
             return next((signals for signals in choices if signals and all(signals)), [])
 

@@ -1,5 +1,6 @@
 """How IR values are held: integers signed, `i1` as bool, pointers as `int64` addresses."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from tilewright.syntax.diagnostics import error_at
 
 Value = Any
 """A NumPy array or scalar, or one of the tuples that stand for block pointers, descriptors and views."""
+
+Action = Callable[..., Value]
+"""Takes an op's operands. Gives its result, a sequence of several, or nothing."""
 
 
 def dtype_of(value_type: Attribute, op: Operation) -> np.dtype:

@@ -1,0 +1,53 @@
+"""The `reference` engine: `tt` and `tts`, interpreted."""
+
+from collections.abc import Iterable
+from itertools import accumulate
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.interpreters.triton.launch import launch, refuse_unsupported
+from tilewright.interpreters.triton.memory import Argument, Buffer
+from tilewright.pipelines import run_passes
+from tilewright.runtime import arrays
+from tilewright.runtime.arguments import Arguments, Grid
+from tilewright.runtime.introspect import kernel_of, signature_of
+from tilewright.runtime.kernel import Kernel, Progress
+from tilewright.runtime.printing import print_values
+from tilewright.runtime.signature import Signature
+
+
+def load_reference(module: ModuleOp, passes: Iterable[ModulePass] = (), *, sanitize: bool = False) -> Kernel:
+    """Apply `passes` to `module` in place. The kernel takes the arguments that it took before them."""
+    signature = signature_of(module)
+    return interpret(run_passes(module, passes), signature, sanitize=sanitize)
+
+
+def interpret(module: ModuleOp, signature: Signature, *, sanitize: bool = False) -> Kernel:
+    """`signature` is the kernel's before any pass, since passes take descriptor arguments apart."""
+    function = kernel_of(module)
+    refuse_unsupported(function)
+
+    def engine(grid: Grid, arguments: Arguments, progress: Progress | None) -> None:
+        pointers = _pointers(signature, arguments)
+        launch(function, grid, arguments.values, pointers, print_values, sanitize=sanitize, progress=progress)
+
+    return Kernel(signature, engine)
+
+
+def _pointers(signature: Signature, arguments: Arguments) -> dict[int, Argument]:
+    """Where each pointer may reach, by its place in `arguments.values`."""
+    widths = (2 * each.rank + 2 if each.kind == "descriptor" else 1 for each in signature.parameters)
+    places = list(accumulate(widths, initial=0))
+    storages = {position: arrays.storage_of(array) for position, array in arguments.arrays.items()}
+    buffers = {
+        whole: Buffer(whole.start, arrays.bytes_at(whole))
+        for whole in arrays.merge_overlaps(storages.values())
+    }
+    pointers = {}
+    for position, storage in storages.items():
+        empty = Buffer(storage.start, arrays.bytes_at(range(0)))
+        buffer = next((buffers[whole] for whole in buffers if storage and storage.start in whole), empty)
+        address = int(arguments.values[places[position]])
+        pointers[places[position]] = Argument(signature.label(position), address, buffer)
+    return pointers
