@@ -48,3 +48,7 @@ class LaunchError(Error):
 
 class KernelError(Error):
     """A running kernel failed: an assertion, or a fault that the engine detects."""
+
+
+class PassError(Error):
+    """A pass changed what a recorded kernel computes."""

@@ -43,3 +43,10 @@ def run(*words, stdin=""):
             print(status, file=errors)
             status = 1
     return Outcome(status or 0, output.buffer.getvalue().decode(), errors.buffer.getvalue().decode())
+
+
+def refusal(*words, stdin=""):
+    """The one error that a command gives for bad input."""
+    status, output, errors = run(*words, stdin=stdin)
+    assert (status, output, errors.count("error: ")) == (1, "", 1), errors
+    return errors

@@ -5,11 +5,31 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tilewright.errors import Error
 
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
 STANDARD_STREAM = "-"
+_STANDARD_INPUT = "<stdin>"
 _INTERRUPTED = 130
+
+
+def read_input(path: Path) -> tuple[str, str]:
+    """The text of a file, or for `-` of standard input, and the name that errors give it."""
+    from tilewright.syntax.reader import read_source, read_stream
+
+    if str(path) == STANDARD_STREAM:
+        return read_stream(sys.stdin.buffer, _STANDARD_INPUT), _STANDARD_INPUT
+    return read_source(path), str(path)
+
+
+def read_module(path: Path) -> "ModuleOp":
+    from tilewright.syntax.reader import parse
+
+    return parse(*read_input(path))
 
 
 def write_output(path: Path | None, content: str | bytes) -> None:

@@ -12,6 +12,7 @@ from xdsl.traits import IsTerminator
 from tilewright.dialects.forms import require
 from tilewright.dialects.shapes import bit_width, shape_of
 from tilewright.errors import Error
+from tilewright.syntax.diagnostics import error_at
 
 
 class InvalidOp(Exception):
@@ -23,6 +24,14 @@ class InvalidOp(Exception):
 def verify(op: Operation) -> None:
     """Raise `InvalidOp` for the first op in `op` that is ill-formed."""
     _Verifier().visit(op)
+
+
+def require_valid(module: Operation) -> None:
+    """`verify` for IR that no text stands behind: the error is at the op's own location."""
+    try:
+        verify(module)
+    except InvalidOp as invalid:
+        raise error_at(invalid.op, str(invalid)) from None
 
 
 class _Verifier:

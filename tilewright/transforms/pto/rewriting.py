@@ -8,8 +8,6 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 
-
-
 def located_at(origin: Operation, ops: Sequence[Operation]) -> Sequence[Operation]:
     for op in ops:
         op.location = origin.location

@@ -1,0 +1,119 @@
+"""The `tilewright` command. Each subcommand imports its work when it runs, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tilewright import api
+from tilewright.cli.files import exit_status, read_module, write_output
+from tilewright.version import VERSION
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+File = Annotated[
+    Path, Argument(metavar="FILE", help="Triton IR or PTO; - is standard input.", readable=False)
+]
+Engine = Annotated[
+    api.EngineName | None,
+    Option(help="By default native for Triton IR, and ascend for PTO.", show_default=False),
+]
+Blockify = Annotated[int, Option(metavar="B", help="Let one program do the work of B.")]
+Arch = Annotated[
+    api.Arch | None,
+    Option(help="The Ascend chip; by default the one that the file names, or a3.", show_default=False),
+]
+Sanitize = Annotated[
+    bool,
+    Option(
+        "--sanitize", help="Look for stray accesses, races, overflow and unset values (reference engine)."
+    ),
+]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tilewright {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tilewright(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Compile, run and check Triton kernels."""
+
+
+@app.command("compile")
+def _compile(
+    file: File,
+    to: Annotated[
+        api.Level | None, Option(help="By default linalg for Triton IR, and cpp for PTO.", show_default=False)
+    ] = None,
+    output: Annotated[Path | None, Option("-o", "--output", help="By default standard output.")] = None,
+    blockify: Blockify = 1,
+    arch: Arch = None,
+) -> None:
+    """Lower a kernel and print it."""
+    write_output(output, api.Options(blockify=blockify, arch=arch).compile(read_module(file), to))
+
+
+# Unknown options are kept as arguments because negative numbers look like them.
+@app.command("run", context_settings={"ignore_unknown_options": True})
+def _run(
+    file: File,
+    grid: Annotated[str, Option(metavar="X[,Y[,Z]]", help="How many programs to launch.")],
+    arguments: Annotated[
+        list[str] | None, Argument(metavar="ARG...", help="A number or a .npy file for each parameter.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write the changed arrays here, rather than print them.")
+    ] = None,
+    engine: Engine = None,
+    blockify: Blockify = 1,
+    arch: Arch = None,
+    sanitize: Sanitize = False,
+) -> None:
+    """Launch a kernel on numbers and .npy files."""
+    from tilewright.cli.run import parse_grid, refuse_options, run
+
+    refuse_options([str(file), *(arguments or [])])
+    sizes = parse_grid(grid)
+    kernel = api.Options(engine, blockify, arch, sanitize).load(read_module(file))
+    run(kernel, sizes, arguments or [], out)
+
+
+@app.command("check")
+def _check(
+    cases: Annotated[list[Path], Argument(metavar="CASE...", help="Recorded cases, or folders of them.")],
+    engine: Engine = None,
+    blockify: Blockify = 1,
+    arch: Arch = None,
+    sanitize: Sanitize = False,
+    bisect: Annotated[
+        bool, Option("--bisect", help="On a difference, name the first pass after which the values change.")
+    ] = False,
+) -> None:
+    """Replay recorded launches, and compare with their recordings."""
+    from tilewright.cli.check import check
+
+    if not check(cases, api.Options(engine, blockify, arch, sanitize), bisect):
+        raise typer.Exit(1)
+
+
+@app.command("explain")
+def _explain(
+    file: File,
+    as_json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False,
+    blockify: Blockify = 1,
+) -> None:
+    """Show the form of each memory access, and why it has no better one."""
+    from tilewright.cli.explain import explain
+
+    write_output(None, explain(read_module(file), api.Options(blockify=blockify), as_json))
+
+
+def main() -> None:
+    sys.exit(exit_status(app))

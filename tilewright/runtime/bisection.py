@@ -1,0 +1,73 @@
+"""Finding the first pass after which a kernel no longer gives its recorded values."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import tt
+from tilewright.errors import Error
+from tilewright.pipelines import run_passes
+from tilewright.runtime.cases import Case
+from tilewright.runtime.introspect import signature_of
+from tilewright.runtime.reference import interpret
+from tilewright.runtime.replay import replay
+from tilewright.runtime.signature import Signature
+from tilewright.syntax.verification import require_valid
+
+
+class Verdict(NamedTuple):
+    passes: Sequence[ModulePass]
+    applied: int
+    """How many of the passes had been applied when the kernel last ran."""
+    faults: Sequence[str] = ()
+    """What was wrong then."""
+
+    @property
+    def culprit(self) -> ModulePass | None:
+        return self.passes[self.applied - 1] if self.faults and self.applied else None
+
+    @property
+    def unchecked(self) -> Sequence[ModulePass]:
+        """The passes from the one that leaves `tt` and `tts`, whose output the reference engine cannot run."""
+        return () if self.faults else self.passes[self.applied :]
+
+    def __str__(self) -> str:
+        if self.culprit:
+            heading = f"the values first change after {self.culprit.name} (pass {self.applied} of {len(self.passes)})"
+        elif self.faults:
+            heading = "the kernel differs from its recording on the reference engine, before any pass"
+        elif self.unchecked:
+            heading = f"the values are right up to {self.unchecked[0].name}, which leaves no tt.func to run"
+        else:
+            heading = "the values are right after every pass, so they change in the engine's own lowering"
+        return "\n  ".join([heading, *self.faults])
+
+
+def bisect(module: ModuleOp, passes: Sequence[ModulePass], case: Case) -> Verdict:
+    """Apply `passes` in place, and replay `case` on the reference engine after each.
+
+    Every pass is tried: halving would miss a fault that a later pass happens to hide.
+    """
+    signature = signature_of(module)
+    if faults := _faults(module, signature, case):
+        return Verdict(passes, 0, faults)
+    for applied, module_pass in enumerate(passes, 1):
+        try:
+            run_passes(module, [module_pass])
+        except Error as error:
+            return Verdict(passes, applied, [str(error)])
+        if not any(isinstance(op, tt.FuncOp) for op in module.walk()):
+            return Verdict(passes, applied - 1)
+        if faults := _faults(module, signature, case):
+            return Verdict(passes, applied, faults)
+    return Verdict(passes, len(passes))
+
+
+def _faults(module: ModuleOp, signature: Signature, case: Case) -> list[str]:
+    try:
+        require_valid(module)
+        return replay(case, interpret(module, signature))
+    except Error as error:
+        return [str(error)]
