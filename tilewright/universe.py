@@ -9,6 +9,13 @@ from xdsl.universe import Universe
 PASSES = {
     "tt-structure-control-flow": "transforms.structure_control_flow:StructureControlFlowPass",
     "tt-inline": "transforms.inline:InlinePass",
+    "auto-blockify": "transforms.blockify.auto_blockify:AutoBlockifyPass",
+    "triton-to-structured": "pipelines.triton_shared:TritonToStructuredPass",
+    "triton-to-unstructured": "pipelines.triton_shared:TritonToUnstructuredPass",
+    "tt-cleanup": "transforms.cleanup:CleanupPass",
+    "tt-raise-pointers": "transforms.pointers.passes:RaisePointersPass",
+    "tt-split-pointers": "transforms.pointers.passes:SplitPointersPass",
+    "tts-refine-views": "transforms.pointers.passes:RefineViewsPass",
     "pto-infer-layout": "transforms.pto.infer_layout:InferLayoutPass",
     "pto-insert-sync": "transforms.pto.insert_sync:InsertSyncPass",
     "pto-lower-pipes": "transforms.pto.lower_pipes:LowerPipesPass",

@@ -1,0 +1,74 @@
+"""The best view for a memory access, given the form of its offsets and its mask."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from tilewright.analysis.forms import Form, Move, Term
+from tilewright.analysis.masks import Inequality, Mask
+
+
+@dataclass(frozen=True)
+class Access:
+    """Offsets, and the mask sorted by how a view can hold it."""
+
+    offsets: Form
+    intervals: tuple[tuple[int, Inequality], ...]
+    """Inequalities that each depend on one axis, with that axis."""
+    conditions: tuple[Term, ...]
+    """Predicates that are the same in all lanes."""
+    leftovers: tuple[Term, ...]
+
+
+def plan_access(offsets: Form, mask: Mask) -> Access:
+    """Sort a mask. Adjacent axes are merged if that turns a leftover predicate into an interval."""
+    for predicate in mask:
+        axes = sorted(
+            {axis for inequality in predicate.inequalities for axis in inequality.lanes.varying_axes}
+        )
+        if len(axes) > 1 and (merged := _merged(offsets, mask, axes[0], axes[-1])) is not None:
+            offsets, mask = merged
+            break
+    intervals, conditions, leftovers = [], [], []
+    for predicate in mask:
+        spans = [inequality.lanes.varying_axes for inequality in predicate.inequalities]
+        if spans and all(len(axes) == 1 for axes in spans):
+            intervals += [(min(axes), inequality) for axes, inequality in zip(spans, predicate.inequalities)]
+        elif predicate.term.axes:
+            leftovers.append(predicate.term)
+        else:
+            conditions.append(predicate.term)
+    return Access(offsets, tuple(intervals), tuple(conditions), tuple(leftovers))
+
+
+def _merged(offsets: Form, mask: Mask, first: int, last: int) -> tuple[Form, Mask] | None:
+    """The access with axes `first` to `last` as one, if all its parts can be said that way."""
+    shape = offsets.shape
+    merged_shape = (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :])
+    move = Move.of_reshape(shape, merged_shape)
+    merged_offsets = offsets.moved(move)
+    if merged_offsets is None:
+        return None
+    predicates = []
+    for predicate in mask:
+        inequalities = [
+            _merged_inequality(inequality, move, first, last) for inequality in predicate.inequalities
+        ]
+        moved = predicate.moved(move) or replace(predicate, inequalities=tuple(filter(None, inequalities)))
+        spans = [len(inequality.lanes.varying_axes) for inequality in moved.inequalities]
+        if moved.term is predicate.term and (not spans or spans != [1] * len(inequalities)):
+            return None
+        predicates.append(moved)
+    return merged_offsets, tuple(predicates)
+
+
+def _merged_inequality(inequality: Inequality, move: Move, first: int, last: int) -> Inequality | None:
+    lanes = inequality.lanes
+    if (moved := lanes.moved(move)) is not None:
+        return replace(inequality, lanes=moved)
+    if lanes.varying_axes != {first}:
+        return None
+    # A bound on the outermost of the merged axes alone still gives an interval: one of whole rows.
+    strides = (*lanes.strides[: first + 1], *lanes.strides[last + 1 :])
+    row = prod(lanes.shape[first + 1 : last + 1])
+    shape = (*lanes.shape[: first + 1], *lanes.shape[last + 1 :])
+    return replace(inequality, lanes=Form(shape, lanes.start, strides), repeat=row)

@@ -1,0 +1,20 @@
+"""From Triton IR to the structured level, which every target starts from."""
+
+from xdsl.passes import ModulePass
+
+from tilewright.transforms.blockify.auto_blockify import AutoBlockifyPass
+from tilewright.transforms.inline import InlinePass
+from tilewright.transforms.pointers.passes import RaisePointersPass, RefineViewsPass, SplitPointersPass
+from tilewright.transforms.structure_control_flow import StructureControlFlowPass
+
+
+def structured_passes(blockify: int = 1) -> list[ModulePass]:
+    """Afterwards functions have one block and no calls, and every access goes through a `tts.view`."""
+    return [
+        StructureControlFlowPass(),
+        InlinePass(),
+        RaisePointersPass(),
+        *([] if blockify == 1 else [AutoBlockifyPass(blockify)]),
+        SplitPointersPass(),
+        RefineViewsPass(),
+    ]

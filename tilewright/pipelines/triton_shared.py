@@ -1,0 +1,58 @@
+"""triton-shared's two pointer passes, for tools that read its `tts` dialect."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerType, ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.analysis.flow import operations
+from tilewright.errors import CompileError
+from tilewright.pipelines import run_passes
+from tilewright.pipelines.structured import structured_passes
+from tilewright.transforms.cleanup import clean_up
+from tilewright.transforms.pointers.triton_shared_input import STRUCTURED_POINTERS
+from tilewright.transforms.pointers.triton_shared_output import respell_views
+
+
+@dataclass(frozen=True)
+class TritonToStructuredPass(ModulePass):
+    """Write accesses as `tts.load` and `tts.store` where those can say the same, and as `tt` ops elsewhere.
+
+    The analysis needs no pre-pass and no unsafe masks: `run_prepass_only` does nothing at all, and
+    `skip_prepass` and `use_unsafe_mask` change nothing.
+    """
+
+    name = "triton-to-structured"
+
+    enable_make_gather_scatter: bool = True
+    run_prepass_only: bool = False
+    skip_prepass: bool = False
+    use_unsafe_mask: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.run_prepass_only:
+            return
+        run_passes(op, structured_passes())
+        respell_views(op, strided=True, indexed=self.enable_make_gather_scatter, offset_type=None)
+        clean_up(op)
+
+
+@dataclass(frozen=True)
+class TritonToUnstructuredPass(ModulePass):
+    """Write loads and stores as `tts.gather` and `tts.scatter`. Structured pointers stay structured."""
+
+    name = "triton-to-unstructured"
+
+    offset_bit_width: int = 32
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.offset_bit_width not in (32, 64):
+            raise CompileError(f"offset-bit-width must be 32 or 64, not {self.offset_bit_width}")
+        strided, indexed = (
+            any(isinstance(inner, kind) for inner in operations(op)) for kind in STRUCTURED_POINTERS
+        )
+        run_passes(op, structured_passes())
+        offset_type = IntegerType(self.offset_bit_width)
+        respell_views(op, strided=strided or indexed, indexed=indexed, offset_type=offset_type)
+        clean_up(op)

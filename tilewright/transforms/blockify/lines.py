@@ -1,0 +1,89 @@
+"""Cutting a group of programs into lines of the grid, on which the ids are affine in the lane.
+
+Programs are numbered with z fastest, and a group is B consecutive numbers. Taking the ids apart lane by lane
+would put a division into every address. Instead the batched body runs once for each line that the group touches.
+On a grid with one axis that is once.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import UnitAttr, i32, i64
+from xdsl.ir import Block, Region, SSAValue
+
+from tilewright.dialects import tt
+from tilewright.dialects.upstream import arith
+from tilewright.transforms.builder import TileBuilder
+
+
+@dataclass(frozen=True)
+class Line:
+    """Lane `i < length` stands for the program with the ids `first[axis] + i * step[axis]`. All are `i32`."""
+
+    first: dict[int, SSAValue]
+    step: dict[int, SSAValue]
+    length: SSAValue
+
+
+def open_line(b: TileBuilder, axes: Collection[int], size: int) -> tuple[TileBuilder, Line]:
+    """Build the loops over the lines of this program's group, for a kernel that reads the ids on `axes`.
+
+    The builder that is returned inserts into their body.
+    """
+    extents = [b.cast(b.insert(tt.GetNumProgramsOp(axis)).result, i64) for axis in range(3)]
+    pitches = [b.mul(extents[1], extents[2]), extents[2], b.constant(1, i64)]
+    number = b.constant(0, i64)
+    for axis, pitch in enumerate(pitches):
+        read = b.insert(tt.GetProgramIdOp(axis))
+        read.attributes["logical_block_id"] = UnitAttr()
+        number = b.add(number, b.mul(b.cast(read.result, i64), pitch))
+    length = b.binary(arith.MinSIOp, b.sub(b.mul(extents[0], pitches[0]), number), size)
+
+    step = {axis: b.constant(1, i32) for axis in axes}
+    if len(axes) > 1:
+        # Only the launch tells which is the fastest axis with more than one program.
+        on_z, on_y_or_z = (b.compare("sgt", pitch, 1) for pitch in (pitches[1], pitches[0]))
+        past_z, past_y = (b.select(flag, step[min(axes)], b.constant(0, i32)) for flag in (on_z, on_y_or_z))
+        step = {0: b.sub(step[min(axes)], past_y), 1: b.sub(past_y, past_z), 2: past_z}
+        period = b.select(on_z, extents[2], b.select(on_y_or_z, extents[1], extents[0]))
+        b, number, length = _open_pieces(b, number, length, period)
+    elif axes:
+        (axis,) = axes
+        if axis > 0:
+            b, number, length = _open_pieces(b, number, length, pitches[axis - 1])
+        if axis < 2:
+            b, number, length = _open_interleaved(b, number, length, pitches[axis])
+
+    first = {}
+    for axis in sorted(axes):
+        rows = b.binary(arith.DivSIOp, number, pitches[axis])
+        first[axis] = b.cast(b.binary(arith.RemSIOp, rows, extents[axis]) if axis else rows, i32)
+    return b, Line(first, step, b.cast(length, i32))
+
+
+def _open_pieces(
+    b: TileBuilder, number: SSAValue, length: SSAValue, period: SSAValue
+) -> tuple[TileBuilder, SSAValue, SSAValue]:
+    """Loop over the pieces into which the multiples of `period` cut `length` programs from `number`."""
+    end = b.add(number, length)
+    test, body = Block(arg_types=[i64]), Block(arg_types=[i64])
+    b.insert(scf.WhileOp([number], [i64], Region(test), Region(body)))
+    b = b.at_end(test)
+    b.insert(scf.ConditionOp(b.compare("slt", test.args[0], end), test.args[0]))
+    b, start = b.at_end(body), body.args[0]
+    room = b.sub(period, b.binary(arith.RemSIOp, start, period))
+    piece = b.binary(arith.MinSIOp, room, b.sub(end, start))
+    return b.before(b.insert(scf.YieldOp(b.add(start, piece)))), start, piece
+
+
+def _open_interleaved(
+    b: TileBuilder, number: SSAValue, length: SSAValue, pitch: SSAValue
+) -> tuple[TileBuilder, SSAValue, SSAValue]:
+    """Loop over the lines among `length` programs from `number`, where neighbours on one are `pitch` apart."""
+    body = Block(arg_types=[i64])
+    count = b.binary(arith.MinSIOp, length, pitch)
+    b.insert(scf.ForOp(b.constant(0, i64), count, b.constant(1, i64), [], body))
+    last = b.add(b.sub(length, 1), pitch)
+    b = b.before(b.at_end(body).insert(scf.YieldOp()))
+    return b, b.add(number, body.args[0]), b.binary(arith.DivSIOp, b.sub(last, body.args[0]), pitch)

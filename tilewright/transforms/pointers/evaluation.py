@@ -1,0 +1,110 @@
+"""Building the code that evaluates the parts of a form."""
+
+from collections.abc import Hashable, Sequence
+from functools import reduce
+
+from xdsl.dialects import scf, tensor
+from xdsl.dialects.builtin import IndexType, TensorType, i64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from tilewright.analysis.forms import Component, Term, long_axes
+from tilewright.analysis.masks import Inequality
+from tilewright.analysis.polynomial import ONE, Polynomial
+from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.upstream import arith
+from tilewright.transforms.builder import TileBuilder
+
+INDEX = IndexType()
+
+
+class Evaluator:
+    """Inserts code before the op given to `move_to`. It must be moved in program order, since it reuses code."""
+
+    b: TileBuilder
+    _op: Operation
+
+    def __init__(self) -> None:
+        self.components: dict[Component, SSAValue] = {}
+        self._built: dict[tuple[Block | None, Polynomial, Attribute], SSAValue] = {}
+
+    def move_to(self, op: Operation) -> None:
+        self.b, self._op = TileBuilder(op), op
+
+    def _value(self, atom: Hashable) -> SSAValue:
+        value = self.components[atom] if isinstance(atom, Component) else atom
+        assert isinstance(value, SSAValue)
+        return value
+
+    def first_lane(self, atom: Hashable) -> SSAValue:
+        value = self._value(atom)
+        if not isinstance(value.type, TensorType):
+            return value
+        if (number := arith.constant_value(value)) is not None:
+            return self.b.constant(number, element_of(value.type))
+        origin = [self.b.constant(0, INDEX)] * len(shape_of(value.type))
+        return self.b.make(tensor.ExtractOp, [value, *origin], element_of(value.type))
+
+    def scalar(self, polynomial: Polynomial, type: Attribute) -> SSAValue:
+        key = self._op.parent, polynomial, type
+        if key not in self._built:
+            b, products = self.b, []
+            for monomial, factor in sorted(polynomial.factors.items(), key=lambda item: not item[0]):
+                atoms = [b.cast(self.first_lane(atom), type) for atom in monomial]
+                products.append(b.mul(reduce(b.mul, atoms), factor) if atoms else b.constant(factor, type))
+            self._built[key] = reduce(b.add, products) if products else b.constant(0, type)
+        return self._built[key]
+
+    def index(self, polynomial: Polynomial) -> SSAValue | int:
+        """A literal if `polynomial` is constant, and otherwise an `index` value."""
+        return self.scalar(polynomial, INDEX) if polynomial.number is None else polynomial.number
+
+    def placed(self, term: Term, shape: Sequence[int]) -> SSAValue:
+        """The tensor of `term` with the rank of `shape`, and size 1 on the axes that it does not lie on."""
+        value = self._value(term.tensor)
+        if list(term.axes) != sorted(term.axes):
+            order = list(range(len(shape_of(value.type))))
+            own_axes = long_axes(shape_of(value.type))
+            for position, (_, axis) in zip(own_axes, sorted(zip(term.axes, own_axes))):
+                order[position] = axis
+            value = self.b.transpose(value, order)
+        return self.b.with_unit_axes(
+            value, [size if axis in term.axes else 1 for axis, size in enumerate(shape)]
+        )
+
+    def index_of(self, term: Term, shape: Sequence[int]) -> SSAValue:
+        """`term` as an index of a view, worked out before all the loops in which it does not change."""
+        place = anchor = self._op
+        owners = [self._value(atom).owner for atom in (term.tensor, *term.coefficient.atoms())]
+        while isinstance(loop := anchor.parent_op(), (scf.ForOp, scf.WhileOp)):
+            if any(map(loop.is_ancestor, owners)):
+                break
+            anchor = loop
+        self.move_to(anchor)
+        index = self.placed(term, shape) if term.coefficient == ONE else self.scaled(term, shape, i64)
+        self.move_to(place)
+        return index
+
+    def scaled(self, term: Term, shape: Sequence[int], type: Attribute) -> SSAValue:
+        """`term` with its coefficient, worked out in `type`."""
+        value = self.b.cast(self.placed(term, shape), type)
+        if term.coefficient == ONE:
+            return value
+        return self.b.mul(value, self.b.splat(self.scalar(term.coefficient, type), shape_of(value.type)))
+
+    def turning_point(self, inequality: Inequality, axis: int) -> tuple[SSAValue, bool]:
+        """The lane at which `inequality` changes along `axis`, and whether it is true before that lane."""
+        b, lanes = self.b, inequality.lanes
+        step = lanes.strides[axis].number
+        assert step
+        start, bound = (
+            b.cast(self.scalar(p, inequality.type), INDEX) for p in (lanes.start, inequality.bound)
+        )
+        rises, span = step > 0, step * lanes.shape[axis]
+        if rises != inequality.strict:
+            start = b.add(start, -1 if rises else 1)
+        # Clamped before the subtraction, which a bound near the end of its range would overflow.
+        low, high = (start, b.add(start, span)) if rises else (b.add(start, span), start)
+        clamped = b.binary(arith.MaxSIOp, b.binary(arith.MinSIOp, bound, high), low)
+        distance = b.sub(clamped, start) if rises else b.sub(start, clamped)
+        count = b.binary(arith.DivUIOp, b.add(distance, abs(step) - 1), abs(step))
+        return b.mul(count, inequality.repeat), rises != inequality.negated
