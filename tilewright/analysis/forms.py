@@ -84,7 +84,7 @@ class Move:
 class Form:
     """Lane `i` holds `start + sum(i[d] * strides[d]) + sum(terms)`, modulo the width of its type.
 
-    The atoms of the polynomials are `Component`s and SSA values. A tensor among them stands for its first lane.
+    The polynomials' atoms are `Component`s and SSA values. A tensor among them stands for its first lane.
     """
 
     shape: Shape

@@ -30,7 +30,7 @@ def _integer(value: SSAValue) -> int | None:
     return _signed(number, value.type) if isinstance(number, int) else None
 
 
-def _number(value: SSAValue) -> int | float | None:
+def exact_constant(value: SSAValue) -> int | float | None:
     """A constant that can be built again exactly, which a NaN with its payload cannot."""
     number = arith.constant_value(value)
     return None if number is None or math.isnan(number) else number
@@ -95,7 +95,7 @@ def _fold_select(op: Operation) -> SSAValue | None:
 
 def _repeated_constant(op: Operation) -> SSAValue | None:
     """The result of an op that only repeats or picks the lanes of a constant."""
-    number = _number(op.operands[0])
+    number = exact_constant(op.operands[0])
     return None if number is None else TileBuilder(op).constant(number, op.results[0].type)
 
 
@@ -141,7 +141,7 @@ def _computed_first(op: Operation) -> SSAValue | None:
     type = op.results[0].type
     if not isinstance(type, TensorType) or len(op.results) > 1:
         return None
-    movers = [value.owner for value in op.operands if _number(value) is None]
+    movers = [value.owner for value in op.operands if exact_constant(value) is None]
     if not movers or not all(
         isinstance(mover, (tt.SplatOp, tt.BroadcastOp, tt.ReshapeOp)) for mover in movers
     ):
@@ -154,7 +154,7 @@ def _computed_first(op: Operation) -> SSAValue | None:
     b, (kind, shape) = TileBuilder(op), moves.pop() if moves else (tt.SplatOp, ())
     operands = [
         b.broadcast(sources[value], shape)
-        if (number := _number(value)) is None
+        if (number := exact_constant(value)) is None
         else b.constant(number, tile_type(shape, element_of(value.type)))
         for value in op.operands
     ]

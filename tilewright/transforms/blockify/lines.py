@@ -1,8 +1,8 @@
 """Cutting a group of programs into lines of the grid, on which the ids are affine in the lane.
 
-Programs are numbered with z fastest, and a group is B consecutive numbers. Taking the ids apart lane by lane
-would put a division into every address. Instead the batched body runs once for each line that the group touches.
-On a grid with one axis that is once.
+Programs are numbered with z fastest, and a group is B consecutive numbers. Taking the ids apart lane by
+lane would put a division into every address. Instead the batched body runs once for each line that the group
+touches. On a grid with one axis that is once.
 """
 
 from collections.abc import Collection
@@ -80,10 +80,10 @@ def _open_pieces(
 def _open_interleaved(
     b: TileBuilder, number: SSAValue, length: SSAValue, pitch: SSAValue
 ) -> tuple[TileBuilder, SSAValue, SSAValue]:
-    """Loop over the lines among `length` programs from `number`, where neighbours on one are `pitch` apart."""
+    """Loop over the lines among `length` programs from `number`, whose programs are `pitch` apart."""
     body = Block(arg_types=[i64])
     count = b.binary(arith.MinSIOp, length, pitch)
-    b.insert(scf.ForOp(b.constant(0, i64), count, b.constant(1, i64), [], body))
     last = b.add(b.sub(length, 1), pitch)
+    b.insert(scf.ForOp(b.constant(0, i64), count, b.constant(1, i64), [], body))
     b = b.before(b.at_end(body).insert(scf.YieldOp()))
     return b, b.add(number, body.args[0]), b.binary(arith.DivSIOp, b.sub(last, body.args[0]), pitch)

@@ -35,7 +35,7 @@ def _define_as_address(value: SSAValue, point: InsertPoint, origin: Operation) -
 
 
 def hold_pointers_as_addresses(root: Operation) -> None:
-    """Afterwards only pointer arithmetic, control flow and the address of an access see tensors of pointers."""
+    """Afterwards tensors of pointers are only in pointer arithmetic, control flow and addresses."""
     functions = []
     for op in operations(root):
         if isinstance(op, _POINTER_OPS) or is_flow(op):

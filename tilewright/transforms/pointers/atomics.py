@@ -1,4 +1,4 @@
-"""Raising atomic loads, stores and polls to volatile loads and exchanges, which engines order in the same way."""
+"""Raising atomic loads, stores and polls to volatile loads and exchanges, which are ordered alike."""
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import i64

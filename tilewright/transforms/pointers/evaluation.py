@@ -18,7 +18,7 @@ INDEX = IndexType()
 
 
 class Evaluator:
-    """Inserts code before the op given to `move_to`. It must be moved in program order, since it reuses code."""
+    """Inserts code before the op given to `move_to`. It reuses code, so it must move in program order."""
 
     b: TileBuilder
     _op: Operation

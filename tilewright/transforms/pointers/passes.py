@@ -17,7 +17,7 @@ from tilewright.transforms.undefined import remove_hints_and_poison
 
 @dataclass(frozen=True)
 class RaisePointersPass(ModulePass):
-    """Turn block pointers, descriptors and triton-shared's ops into plain pointer arithmetic, masks and accesses."""
+    """Turn block pointers, descriptors and triton-shared's ops into plain pointers, masks and accesses."""
 
     name = "tt-raise-pointers"
 

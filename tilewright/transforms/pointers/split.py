@@ -3,6 +3,8 @@
 That is always right, whatever the offsets are. `refine` then finds the strides and intervals in them.
 """
 
+import math
+
 from xdsl.dialects.builtin import IndexType, TensorType, i1, i8, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -13,6 +15,7 @@ from tilewright.dialects.shapes import element_of, shape_of, tile_type, with_ele
 from tilewright.dialects.upstream import arith
 from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.cleanup import erase
+from tilewright.transforms.folding import exact_constant
 from tilewright.transforms.pointers.addresses import ACCESSES, hold_pointers_as_addresses
 from tilewright.transforms.slots import add_slot, feed
 
@@ -21,6 +24,16 @@ def split_pointers(root: Operation) -> None:
     """The old pointer arithmetic is left behind unused, for `clean_up` to remove."""
     hold_pointers_as_addresses(root)
     _Splitter(root).run()
+
+
+def _padding(b: TileBuilder, other: SSAValue) -> SSAValue | None:
+    """`other` as a scalar if all its lanes are the same, and nothing if that is the zero that reads give."""
+    if isinstance(other.owner, tt.SplatOp):
+        other = other.owner.operands[0]
+    if (number := exact_constant(other)) is None:
+        return other
+    is_zero = number == 0 and math.copysign(1, number) > 0
+    return None if is_zero else b.constant(number, element_of(other.type))
 
 
 class _Splitter:
@@ -154,7 +167,8 @@ class _Splitter:
 
         access: Operation
         if isinstance(op, tt.LoadOp):
-            access = tts.ReadOp(view, op.other and in_memory(op.other), volatile=op.is_volatile)
+            other = op.other and _padding(b, op.other)
+            access = tts.ReadOp(view, other and in_memory(other), volatile=op.is_volatile)
         elif isinstance(op, tt.StoreOp):
             access = tts.WriteOp(view, in_memory(op.value))
         elif isinstance(op, tt.AtomicRMWOp):
