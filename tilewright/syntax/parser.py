@@ -85,7 +85,7 @@ class TritonParser(Parser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         dialects = self._parser_state.dialect_stack
-        if kind := upstream.OPS.get(name) or self.ctx.get_optional_op(name, dialect_stack=dialects):
+        if kind := upstream.op_named(name) or self.ctx.get_optional_op(name, dialect_stack=dialects):
             return kind
         self.raise_error(f"unknown op '{name}'", self._text.rfind(name.partition(".")[0], 0, self.pos))
 

@@ -3,9 +3,21 @@
 `tests/test_xdsl_gaps.py` shows when each can go.
 """
 
+from pkgutil import resolve_name
+
 from xdsl.ir import Operation
 
 from tilewright.dialects.upstream import math, others, tensor_arith
 
 OPS: dict[str, type[Operation]] = {op.name: op for op in (*tensor_arith.OPS, *math.OPS, *others.OPS)}
-"""The reader looks here before it asks xDSL, whose own dialects stay as they are."""
+
+# These import large dialects of xDSL, which Triton IR never needs.
+_RARE_OPS = {
+    "llvm.cmpxchg": "cmpxchg:AtomicCmpXchgOp",
+    "memref.reinterpret_cast": "reinterpret_cast:ReinterpretCastOp",
+}
+
+
+def op_named(name: str) -> type[Operation] | None:
+    """The reader looks here before it asks xDSL, whose own dialects stay as they are."""
+    return resolve_name(f"{__name__}.{_RARE_OPS[name]}") if name in _RARE_OPS else OPS.get(name)
