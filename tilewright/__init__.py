@@ -1,6 +1,6 @@
 """A Triton compiler in pure Python. `docs/api.md` describes what is public."""
 
-from tilewright.api import check_passes, compile, load, parse
+from tilewright.api import check_passes, compile, load, parse, pointer, record
 from tilewright.errors import CompileError, Error, KernelError, LaunchError, PassError
 from tilewright.version import VERSION as __version__
 
@@ -15,4 +15,6 @@ __all__ = [
     "compile",
     "load",
     "parse",
+    "pointer",
+    "record",
 ]

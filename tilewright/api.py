@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 from tilewright.errors import CompileError, Error, PassError
 
 if TYPE_CHECKING:
+    import numpy as np
     from xdsl.dialects.builtin import ModuleOp
     from xdsl.passes import ModulePass
 
@@ -83,6 +85,23 @@ def check_passes(
         verdict = bisect(parse(folder / KERNEL_FILE), pipeline, read_case(folder))
         if verdict.faults or verdict.unchecked:
             raise (PassError if verdict.culprit or verdict.unchecked else Error)(f"{folder}: {verdict}")
+
+
+def pointer(array: np.ndarray) -> np.ndarray:
+    """A view of `array` that a `@triton.jit` kernel accepts. Nothing is copied."""
+    from tilewright.triton_backend.numpy_arrays import as_pointer
+
+    return as_pointer(array)
+
+
+def record(folder: os.PathLike[str] | str) -> AbstractContextManager[None]:
+    """Inside `with record(folder):`, each Triton launch is saved as a case, whichever back end runs it."""
+    from tilewright.triton_backend.releases import check_release
+
+    check_release()
+    from tilewright.triton_backend.recording import recording
+
+    return recording(Path(folder))
 
 
 @dataclass(frozen=True)

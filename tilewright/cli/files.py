@@ -32,6 +32,25 @@ def read_module(path: Path) -> "ModuleOp":
     return parse(*read_input(path))
 
 
+def read_kernel(path: Path, signature: str | None) -> "ModuleOp":
+    """The module in an IR file, or that of the `@triton.jit` function `SCRIPT.py:KERNEL`."""
+    script, _, kernel = str(path).rpartition(":")
+    if not script.endswith(".py"):
+        if path.suffix == ".py" and signature is not None:
+            raise Error(f"name the kernel, as in {path}:KERNEL")
+        if signature is not None:
+            raise Error("--signature applies to SCRIPT.py:KERNEL only")
+        return read_module(path)
+
+    from tilewright.syntax.reader import parse
+    from tilewright.triton_backend.releases import check_release
+
+    check_release()
+    from tilewright.triton_backend.script import script_to_ttir
+
+    return parse(script_to_ttir(Path(script), kernel, signature), str(path))
+
+
 def write_output(path: Path | None, content: str | bytes) -> None:
     """Write a file whole or not at all. No path, or `-`, is standard output."""
     if path is None or str(path) == STANDARD_STREAM:

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from tilewright import api
-from tilewright.cli.files import exit_status, read_module, write_output
+from tilewright.cli.files import exit_status, read_kernel, read_module, write_output
 from tilewright.version import VERSION
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -30,6 +30,10 @@ Sanitize = Annotated[
     Option(
         "--sanitize", help="Look for stray accesses, races, overflow and unset values (reference engine)."
     ),
+]
+Signature = Annotated[
+    str | None,
+    Option(help="For SCRIPT.py:KERNEL, a type or a constant for each parameter, as in '*fp32, i32, 1024'."),
 ]
 
 
@@ -55,9 +59,10 @@ def _compile(
     output: Annotated[Path | None, Option("-o", "--output", help="By default standard output.")] = None,
     blockify: Blockify = 1,
     arch: Arch = None,
+    signature: Signature = None,
 ) -> None:
-    """Lower a kernel and print it."""
-    write_output(output, api.Options(blockify=blockify, arch=arch).compile(read_module(file), to))
+    """Lower a kernel and print it. FILE may also be SCRIPT.py:KERNEL, a @triton.jit function."""
+    write_output(output, api.Options(blockify=blockify, arch=arch).compile(read_kernel(file, signature), to))
 
 
 # Unknown options are kept as arguments because negative numbers look like them.
@@ -108,11 +113,12 @@ def _explain(
     file: File,
     as_json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False,
     blockify: Blockify = 1,
+    signature: Signature = None,
 ) -> None:
     """Show the form of each memory access, and why it has no better one."""
     from tilewright.cli.explain import explain
 
-    write_output(None, explain(read_module(file), api.Options(blockify=blockify), as_json))
+    write_output(None, explain(read_kernel(file, signature), api.Options(blockify=blockify), as_json))
 
 
 def main() -> None:

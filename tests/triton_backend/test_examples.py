@@ -1,0 +1,37 @@
+"""The scripts in `examples/`, and the kernels of the speed benchmark."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton")
+
+ROOT = Path(__file__).parents[2]
+EXPECTED = {
+    "autotune_matmul.py": "GFLOP/s",
+    "find_bug.py": "tl.store(x_ptr + i, 2 * x)",
+    "record_launches.py": "saved",
+    "softmax.py": "on cpu matches",
+    "torch_compile.py": "matches eager",
+    "vector_add.py": "9999.5",
+}
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.name)
+def test_example(script, tmp_path, monkeypatch, capsys):
+    if "import torch" in script.read_text():
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TILEWRIGHT_SANITIZE", "0")  # So that it is put back.
+    runpy.run_path(str(script), run_name="__main__")
+    assert EXPECTED[script.name] in capsys.readouterr().out
+
+
+def test_the_benchmark_kernels_give_torch_s_values(torch, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from kernels import BENCHMARKS
+
+    for benchmark in BENCHMARKS.values():
+        inputs = benchmark.inputs()
+        benchmark.check(benchmark.with_triton(*inputs), inputs)

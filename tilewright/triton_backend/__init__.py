@@ -1,0 +1,5 @@
+"""The `cpu` back end behind `@triton.jit`.
+
+Every `import triton` imports `compiler` and `driver`, on GPU machines too and while Triton itself is only
+half imported. So those two import the rest of Triton, and the rest of Tilewright, only inside functions.
+"""

@@ -1,0 +1,88 @@
+"""What Triton calls to compile a kernel for the `cpu` target."""
+
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from triton.backends.compiler import BaseBackend, GPUTarget
+
+from tilewright.errors import CompileError
+from tilewright.triton_backend.releases import check_release, concrete
+
+if TYPE_CHECKING:
+    from tilewright.triton_backend.options import Options
+
+TARGET = GPUTarget("cpu", "cpu", 1)
+
+
+def simplify(module: Any) -> Any:
+    """Triton's own clean-up, less the passes that rewrite block pointers and descriptors for a GPU."""
+    from triton._C.libtriton import ir, passes
+
+    manager = ir.pass_manager(module.context)
+    manager.enable_debug()
+    for add_pass in (
+        passes.common.add_inliner,
+        passes.common.add_canonicalizer,
+        passes.ttir.add_combine,
+        passes.ttir.add_reorder_broadcast,
+        passes.common.add_cse,
+        passes.common.add_symbol_dce,
+        passes.ttir.add_loop_unroll,
+    ):
+        add_pass(manager)
+    manager.run(module, "make_ttir")
+    return module
+
+
+def _prepare(module: Any, metadata: dict[str, Any]) -> bytes:
+    """The last stage. The "binary" that Triton keeps is still Triton IR, because the engine is chosen at
+    each launch. Machine code has its own cache entry, which configurations that differ only in GPU options
+    share. It is built here, so that warming a kernel up does the slow work and reports any error."""
+    from tilewright.triton_backend.engines import chosen_engine, load_runner
+
+    text = str(module)
+    metadata["name"] = module.get_entry_func_name()
+    metadata["shared"] = 0
+    load_runner(text, metadata["auto_blockify_size"], chosen_engine())
+    return text.encode()
+
+
+@concrete
+class CPUBackend(BaseBackend):
+    binary_ext = "tilewright"
+
+    @staticmethod
+    def supports_target(target: GPUTarget) -> bool:
+        return target.backend == TARGET.backend
+
+    def hash(self) -> str:
+        from tilewright.triton_backend.cache import compiler_key
+
+        return compiler_key()
+
+    def parse_options(self, options: dict[str, Any]) -> "Options":
+        from tilewright.triton_backend.options import Options
+
+        check_release()
+        return Options.from_keywords(options)
+
+    def add_stages(self, stages: dict[str, Any], options: "Options", language: Any) -> None:
+        if language.name != "TRITON":
+            raise CompileError("the cpu back end compiles @triton.jit kernels only; Gluon needs a GPU")
+        stages["ttir"] = lambda module, metadata: simplify(module)
+        stages[self.binary_ext] = _prepare
+
+    def load_dialects(self, context: Any) -> None:
+        """Triton's own dialects are all that this target needs."""
+
+    def get_module_map(self) -> dict[str, ModuleType]:
+        # NVIDIA's libdevice only names its functions, as `__nv_*`. Tilewright supplies the bodies.
+        from triton.language.extra.cuda import libdevice
+
+        return {"triton.language.extra.libdevice": libdevice}
+
+    def get_codegen_implementation(self, options: "Options") -> dict[str, Any]:
+        return {"min_dot_size": lambda left, right: (1, 1, 1)}
+
+    def pack_metadata(self, metadata: Any) -> tuple[()]:
+        return ()

@@ -1,0 +1,110 @@
+"""What Triton calls to find the CPU, to load a kernel on it and to time it."""
+
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from triton.backends.compiler import GPUTarget
+from triton.backends.driver import DriverBase
+
+from tilewright.triton_backend.compiler import TARGET
+from tilewright.triton_backend.releases import concrete, triton_release
+
+_FIRST_WITH_DEFAULT_BACKEND = (3, 7)
+
+
+class _Event:
+    """A GPU timing event. Launches are synchronous, so the clock will do."""
+
+    def __init__(self, enable_timing: bool = True) -> None:
+        self._seconds = 0.0
+
+    def record(self) -> None:
+        self._seconds = time.perf_counter()
+
+    def elapsed_time(self, end: "_Event") -> float:
+        return 1000 * (end._seconds - self._seconds)
+
+
+class _Device:
+    """The part of `torch.cuda` that `do_bench` uses, and a GPU driver's `utils`."""
+
+    Event = _Event
+
+    def synchronize(self) -> None:
+        """A launch has finished when it returns."""
+
+    def get_device_properties(self, device: object) -> dict[str, int]:
+        return {"max_shared_mem": sys.maxsize, "multiprocessor_count": os.cpu_count() or 1}
+
+    def load_binary(self, name: str, binary: bytes, shared: int, device: object) -> tuple[Any, ...]:
+        """The module and the function, then the counts of registers, spills and threads allowed."""
+        text = binary.decode()
+        return text, text, 0, 0, sys.maxsize
+
+    def unload_module(self, module: object) -> None:
+        """Machine code is freed with its launcher."""
+
+
+@concrete
+class CPUDriver(DriverBase):
+    def __init__(self) -> None:
+        from tilewright.triton_backend.cache import check_entries_on_reading
+
+        check_entries_on_reading()
+        self.utils = _Device()
+
+    @classmethod
+    def is_active(cls) -> bool:
+        """Triton refuses to run with two active drivers, so this one yields to any other."""
+        from triton.backends import backends
+
+        asked_for = os.environ.get("TRITON_DEFAULT_BACKEND") == TARGET.backend
+        if asked_for and triton_release() >= _FIRST_WITH_DEFAULT_BACKEND:
+            return True
+        alone = not any(other.driver.is_active() for other in backends.values() if other.driver is not cls)
+        if asked_for and not alone:
+            warnings.warn(
+                "this release of Triton ignores TRITON_DEFAULT_BACKEND; to run on the CPU, call "
+                "triton.runtime.driver.set_active(triton.backends.backends['cpu'].driver())",
+                stacklevel=1,
+            )
+        return alone
+
+    @property
+    def launcher_cls(self) -> type:
+        from tilewright.triton_backend.launcher import Launcher
+
+        return Launcher
+
+    def get_current_target(self) -> GPUTarget:
+        return TARGET
+
+    def get_current_device(self) -> str:
+        # Triton keeps compiled kernels by device, so this must differ from every GPU's number.
+        return "cpu"
+
+    def get_current_stream(self, device: object = None) -> int:
+        return 0
+
+    def get_active_torch_device(self) -> Any:
+        import torch
+
+        return torch.device("cpu")
+
+    def get_device_interface(self) -> _Device:
+        return self.utils
+
+    def get_benchmarker(self) -> Callable[..., Any]:
+        from triton.testing import do_bench
+
+        return do_bench
+
+    def get_empty_cache_for_benchmark(self) -> None:
+        """Kernels are timed with warm caches: flushing a CPU's would take longer than most of them."""
+
+    def clear_cache(self, cache: None) -> None:
+        """See `get_empty_cache_for_benchmark`."""

@@ -1,0 +1,51 @@
+"""Loading a kernel on the engine that the environment asks for."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from tilewright import api
+from tilewright.errors import Error
+from tilewright.runtime.arguments import Grid, bind
+from tilewright.runtime.native.binary import Binary
+from tilewright.runtime.native.launcher import Launcher
+from tilewright.triton_backend.arguments import for_engine, quick_converter
+from tilewright.triton_backend.cache import native_binary
+
+Choice = tuple[Any, str | None]
+"""`TILEWRIGHT_ENGINE` and `TILEWRIGHT_SANITIZE`, unchecked."""
+
+Runner = Callable[[Grid, list[Any]], None]
+"""Runs a grid that is not empty on one value for each parameter of the `tt.func`."""
+
+
+def chosen_engine() -> Choice:
+    return os.environ.get("TILEWRIGHT_ENGINE"), os.environ.get("TILEWRIGHT_SANITIZE")
+
+
+def load_runner(text: str, blockify: int, choice: Choice) -> Runner:
+    engine, sanitize = choice
+    if sanitize not in (None, "", "0", "1"):
+        raise Error(f"TILEWRIGHT_SANITIZE must be 0 or 1, not {sanitize!r}")
+    try:
+        # The sanitizer looks at the programs as they were written, one by one.
+        options = api.Options(engine or None, 1 if sanitize == "1" else blockify, sanitize=sanitize == "1")
+    except Error as error:
+        raise Error(f"TILEWRIGHT_ENGINE: {error.reason}") from None
+    if options.engine in (None, "native") and not options.sanitize:
+        return _native_runner(native_binary(text, blockify))
+    kernel = options.load(api.parse(text))
+    return lambda grid, given: kernel.launch(grid, for_engine(kernel.signature, given))
+
+
+def _native_runner(binary: Binary) -> Runner:
+    signature, launch = binary.signature, Launcher(binary).run
+    converters = [quick_converter(parameter) for parameter in signature.parameters]
+
+    def run(grid: Grid, given: list[Any]) -> None:
+        values: list[Any] = [convert(value) for convert, value in zip(converters, given)]
+        if None in values or len(given) != len(converters):
+            values = bind(signature, for_engine(signature, given)).values
+        launch(grid, values)
+
+    return run

@@ -1,0 +1,43 @@
+"""What Triton calls for each launch."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tilewright.limits import MAX_GRID_AXIS
+from tilewright.runtime.arguments import check_grid
+from tilewright.triton_backend.arguments import flattener
+from tilewright.triton_backend.engines import Choice, Runner, chosen_engine, load_runner
+
+Hook = Callable[[Any], None] | None
+
+
+class Launcher:
+    def __init__(self, source: Any, metadata: Any) -> None:
+        self._flatten = flattener(source)
+        self._blockify = metadata.auto_blockify_size
+        self._runners: dict[Choice, Runner] = {}
+
+    def __call__(
+        self,
+        x: int,
+        y: int,
+        z: int,
+        stream: int,
+        text: str,
+        packed_metadata: object,
+        launch_metadata: object,
+        enter_hook: Hook,
+        exit_hook: Hook,
+        *given: Any,
+    ) -> None:
+        choice = chosen_engine()
+        if (run := self._runners.get(choice)) is None:
+            run = self._runners[choice] = load_runner(text, self._blockify, choice)
+        is_usual = type(x) is type(y) is type(z) is int and x > 0 and y > 0 and 0 < x * y * z <= MAX_GRID_AXIS
+        grid = (x, y, z) if is_usual else check_grid((x, y, z))
+        if enter_hook is not None:
+            enter_hook(launch_metadata)
+        if is_usual or all(grid):
+            run(grid, list(self._flatten(given)))
+        if exit_hook is not None:
+            exit_hook(launch_metadata)
