@@ -14,7 +14,10 @@ OPS: dict[str, type[Operation]] = {op.name: op for op in (*tensor_arith.OPS, *ma
 # These import large dialects of xDSL, which Triton IR never needs.
 _RARE_OPS = {
     "llvm.cmpxchg": "cmpxchg:AtomicCmpXchgOp",
-    "memref.reinterpret_cast": "reinterpret_cast:ReinterpretCastOp",
+    "memref.cast": "buffers:CastOp",
+    "memref.copy": "buffers:CopyOp",
+    "memref.reinterpret_cast": "buffers:ReinterpretCastOp",
+    "bufferization.materialize_in_destination": "buffers:MaterializeInDestinationOp",
 }
 
 
