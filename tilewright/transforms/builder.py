@@ -59,7 +59,7 @@ class TileBuilder:
         return op
 
     def make(
-        self, kind: type[Operation], operands: Sequence[SSAValue], type: Attribute, **properties: Attribute
+        self, kind: type[Operation], operands: Sequence[SSAValue], type: Attribute, /, **properties: Attribute
     ) -> SSAValue:
         """The result of a new op that has just one."""
         return self.insert(
