@@ -35,7 +35,9 @@ def round_float(x: Value, dtype: np.dtype) -> Value:
 def round_toward_zero(x: Value, dtype: np.dtype) -> Value:
     nearest = round_float(np.where(np.isfinite(x), saturate(x, dtype), x), dtype)
     overshot = np.abs(nearest.astype(np.float64)) > np.abs(x.astype(np.float64))
-    return (unsigned(nearest) - overshot).view(dtype)
+    inward = (unsigned(nearest) - overshot).view(dtype)
+    # Types with no -0 spell NaN with its bits.
+    return np.where(np.isnan(inward) & overshot, dtype.type(0), inward)
 
 
 def saturate(x: Value, dtype: np.dtype) -> Value:

@@ -23,8 +23,16 @@ def _dtype(name: str) -> np.dtype:
     return np.dtype(f"{name[0]}{int(name[1:]) // 8}")
 
 
-def _each(function: Meaning) -> Meaning:
-    return np.vectorize(function, otypes=[np.float64])
+def _each(function: Meaning, result: type = np.float64) -> Meaning:
+    """`function` on every lane, which it gets as Python numbers."""
+    return lambda *xs: np.asarray(np.frompyfunc(function, len(xs), 1)(*xs), result)
+
+
+def _to_integer(x: Value, result: str) -> Value:
+    """On a GPU, NaN gives zero only where both types have 32 bits."""
+    signless = np.dtype(f"i{_dtype(result).itemsize}")
+    of_nan = signless.type(np.iinfo(signless).min if 8 in (x.itemsize, signless.itemsize) else 0)
+    return np.where(np.isnan(x), of_nan, floats.float_to_integer(x, signless, result[0] == "i"))
 
 
 def _round_half_away(x: Value) -> Value:
@@ -47,7 +55,8 @@ def _remainder(x: float, y: float) -> float:
 
 
 def _norm(*sides: Value) -> Value:
-    return reduce(np.hypot, sides)
+    # NaN goes first, or it could meet an overflow and be lost.
+    return reduce(np.hypot, np.sort(sides, axis=0)[::-1])
 
 
 def _reciprocal_norm(*sides: Value) -> Value:
@@ -97,8 +106,8 @@ _IN_DOUBLE: dict[str, Meaning] = {
     "saturate": lambda x: np.where(x > 0, np.minimum(x, 1), 0.0),
     "logb": _logb,
     "ilogb": lambda x: np.nan_to_num(_logb(x), nan=-(2**31), neginf=-(2**31), posinf=2**31 - 1),
-    "llrint": lambda x: floats.float_to_integer(np.rint(x), _dtype("i64"), True),
-    "llround": lambda x: floats.float_to_integer(_round_half_away(x), _dtype("i64"), True),
+    "llrint": lambda x: _to_integer(np.rint(x), "i64"),
+    "llround": lambda x: _to_integer(_round_half_away(x), "i64"),
     "high_word": lambda x: unsigned(x) >> 32,
     "low_word": lambda x: unsigned(x) & 0xFFFFFFFF,
     "from_words": lambda high, low: (high.astype(np.uint64) << 32 | low).view(np.float64),
@@ -129,7 +138,7 @@ def _on_integers(function: Function) -> Meaning | None:
     }
     if function.operation not in meanings:
         return None
-    return np.vectorize(lambda *xs: meanings[function.operation](*xs) % 2**64, otypes=[np.uint64])
+    return _each(lambda *xs: meanings[function.operation](*xs) % 2**64, np.uint64)
 
 
 def _round_exact(exact: Fraction, dtype: np.dtype, rounding: str) -> float:
@@ -191,8 +200,7 @@ def _meaning(function: Function) -> Meaning:
         return np.nextafter
     if operation == "convert" and result.kind != "f":
         to_whole = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}[function.rounding]
-        signless = np.dtype(f"i{result.itemsize}")
-        return lambda x: floats.float_to_integer(to_whole(x), signless, result.kind == "i")
+        return lambda x: _to_integer(to_whole(x), function.result)
     if operation in _ARITHMETIC:
         return _each(partial(_correctly_rounded, function))
     return _on_integers(function) or (

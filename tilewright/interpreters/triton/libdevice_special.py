@@ -46,7 +46,7 @@ def erfcinv(q: float) -> float:
         for _ in range(8):
             x = math.sqrt(math.log(erfcx(x)) - math.log(q))
         return x
-    return math.nan if q < 0 else -normcdfinv(q / 2) / math.sqrt(2)
+    return math.nan if q < 0 else 0 - normcdfinv(q / 2) / math.sqrt(2)
 
 
 def erfinv(y: float) -> float:
@@ -115,7 +115,7 @@ def _raise_order(zeroth: float, first: float, order: int, x: float) -> float:
 def jn(order: int, x: float) -> float:
     if order < 0 or math.isnan(x):
         return math.nan
-    if x < 0:
+    if math.copysign(1, x) < 0:
         return (-1) ** order * jn(order, -x)
     if x <= order:
         return _power_series(order, x, -1)[0]
@@ -131,7 +131,7 @@ def yn(order: int, x: float) -> float:
 
 
 def bessel_i(order: int, x: float) -> float:
-    if x < 0:
+    if math.copysign(1, x) < 0:
         return (-1) ** order * bessel_i(order, -x)
     if x <= _FAR:
         return _power_series(order, x, 1)[0]

@@ -1,0 +1,61 @@
+"""Elementary functions of `f32` and `f64` that the `math` dialect lacks, from those that it has."""
+
+from functools import reduce
+from math import inf, pi
+from operator import add, or_
+
+from tilewright.dialects.upstream import arith
+from tilewright.transforms.numerics.exact import is_infinite, is_odd, with_sign
+from tilewright.transforms.numerics.terms import Term, fma, where
+
+
+def power(x: Term, y: Term) -> Term:
+    match arith.constant_value(y.value):
+        case 2:
+            return x * x
+        case 3:
+            return x * x * x
+    return x.math("powf", y)
+
+
+def integer_power(x: Term, n: Term) -> Term:
+    if arith.constant_value(n.value) in (2, 3):
+        return power(x, x.like(arith.constant_value(n.value) or 0))
+    # The parity comes from the integer, because a large one rounds to an even float.
+    size = abs(x).math("powf", n.to(x.element))
+    return where((n & 1).equals(0), size, with_sign(size, x))
+
+
+def _signed_sine(whole: Term, rest: Term) -> Term:
+    sine = (rest * pi).math("sin")
+    return where(is_odd(whole), 0 - sine, sine)
+
+
+def sinpi(x: Term) -> Term:
+    whole = x.math("roundeven")
+    return where(whole.equals(x), x * 0, _signed_sine(whole, x - whole))
+
+
+def cospi(x: Term) -> Term:
+    whole = x.math("roundeven")
+    return _signed_sine(whole, 0.5 - abs(x - whole))
+
+
+def _scaled_norm(sides: tuple[Term, ...]) -> tuple[Term, Term]:
+    """The norm times a power of two that keeps the squares in range, and that power."""
+    bias, size = sides[0].format.bias, reduce(add, map(abs, sides))
+    bound, shift = 2.0 ** (bias // 3), 2.0 ** (3 * bias // 4)
+    scale = where(size > bound, 1 / shift, where(size < 1 / bound, shift, size.like(1)))
+    first, *others = (side * scale for side in sides)
+    squares = reduce(lambda total, side: fma(side, side, total), others, first * first)
+    return where(reduce(or_, map(is_infinite, sides)), inf, squares.math("sqrt")), scale
+
+
+def norm(*sides: Term) -> Term:
+    length, scale = _scaled_norm(sides)
+    return length / scale
+
+
+def reciprocal_norm(*sides: Term) -> Term:
+    length, scale = _scaled_norm(sides)
+    return scale / length

@@ -1,0 +1,79 @@
+"""Rounding toward zero (`rz`), down (`rd`) and up (`ru`), without changing the processor's mode.
+
+Each function rounds to nearest, finds the sign of what that lost, and steps to the neighbour if need be.
+Operands are scaled to near one first, so that the loss neither underflows nor overflows.
+"""
+
+from xdsl.ir import Attribute
+
+from tilewright.transforms.numerics.exact import frexp, has_sign_bit, ldexp, saturating_integer, two_sum
+from tilewright.transforms.numerics.terms import Term, at_least, fma, where
+
+
+def _step(nearest: Term, too_low: Term, too_high: Term, rounding: str) -> Term:
+    bits, is_negative = nearest.bits(), has_sign_bit(nearest)
+    if rounding == "rz":
+        return where(where(is_negative, too_low, too_high), bits - 1, bits).as_float()
+    if rounding == "ru":
+        return where(too_low, where(is_negative, bits - 1, bits + 1), bits).as_float()
+    return where(too_high, where(is_negative, bits + 1, bits - 1), bits).as_float()
+
+
+def _redirect(nearest: Term, loss: Term, rounding: str) -> Term:
+    """`loss` has the sign of the exact result less `nearest`. It is NaN where an operand was not finite."""
+    return _step(nearest, loss > 0, loss < 0, rounding)
+
+
+def add(a: Term, b: Term, rounding: str) -> Term:
+    if rounding == "rd":
+        # This way round, a sum that cancels is -0.
+        return -add(-a, -b, "ru")
+    total = a + b
+    return _redirect(total, where(abs(a) > abs(b), b - (total - a), a - (total - b)), rounding)
+
+
+def multiply(a: Term, b: Term, rounding: str) -> Term:
+    product = a * b
+    (a, a_exponent), (b, b_exponent) = frexp(a), frexp(b)
+    return _redirect(product, fma(a, b, -ldexp(product, -a_exponent - b_exponent)), rounding)
+
+
+def divide(a: Term, b: Term, rounding: str) -> Term:
+    quotient = a / b
+    (a, a_exponent), (b, b_exponent) = frexp(a), frexp(b)
+    return _redirect(quotient, fma(-ldexp(quotient, b_exponent - a_exponent), b, a) * b, rounding)
+
+
+def square_root(x: Term, rounding: str) -> Term:
+    root = x.math("sqrt")
+    fraction, exponent = frexp(root)
+    return _redirect(root, fma(-fraction, fraction, ldexp(x, exponent * -2)), rounding)
+
+
+def multiply_add(a: Term, b: Term, c: Term, rounding: str) -> Term:
+    if rounding == "rd":
+        return -multiply_add(-a, b, -c, "ru")
+    nearest = fma(a, b, c)
+    (a, a_exponent), (b, b_exponent), (c, c_exponent) = frexp(a), frexp(b), frexp(c)
+    product_exponent = where((a * b).equals(0), c_exponent, a_exponent + b_exponent)
+    top = where(c.equals(0), product_exponent, at_least(product_exponent, c_exponent))
+    # Of a term that lies wholly below the other's last bit, only the sign matters.
+    negligible = -2 * a.format.fraction_bits - 8
+    a = ldexp(a, at_least(product_exponent - top, negligible))
+    c = ldexp(c, at_least(c_exponent - top, negligible))
+    product = a * b
+    partial, low = two_sum(c, fma(a, b, -product))
+    high, middle = two_sum(product, partial)
+    return _redirect(nearest, high - ldexp(nearest, -top) + middle + low, rounding)
+
+
+def narrow(x: Term, element: Attribute, rounding: str) -> Term:
+    nearest = x.to(element)
+    return _redirect(nearest, x - nearest.to(x.element), rounding)
+
+
+def from_integer(x: Term, element: Attribute, rounding: str, *, signed: bool) -> Term:
+    nearest = x.to(element, signed=signed)
+    back, less = saturating_integer(nearest, x.element, signed=signed), "slt" if signed else "ult"
+    is_past_the_largest = nearest >= 2.0 ** (x.width - signed)
+    return _step(nearest, back.compare(less, x), x.compare(less, back) | is_past_the_largest, rounding)

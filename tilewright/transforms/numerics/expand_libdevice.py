@@ -1,0 +1,180 @@
+"""Triton's library calls and its own elementwise ops, as `arith` and `math`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import add, methodcaller, mul, sub, truediv
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, f64, i32, i64
+from xdsl.ir import Attribute, Operation
+from xdsl.passes import ModulePass
+
+from tilewright.analysis.libdevice import Function, called_function
+from tilewright.dialects import tt
+from tilewright.dialects.shapes import element_of
+from tilewright.dialects.upstream import arith
+from tilewright.syntax.diagnostics import error_at
+from tilewright.transforms.numerics import bessel, bitwise, composed, directed, error_functions, exact, gamma
+from tilewright.transforms.numerics.scaled_dot import expand_scaled_dot
+from tilewright.transforms.numerics.terms import Term, at_most, fma, operand_terms, rewrite_ops, where
+
+Formula = Callable[..., Term]
+
+_SAME_IN_MATH = """floor ceil trunc round rsqrt cbrt exp exp2 expm1 log log2 log10 log1p erf copysign
+    sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"""
+_MATH_NAMES = {name: name for name in _SAME_IN_MATH.split()}
+_MATH_NAMES |= {"rint": "roundeven", "nearbyint": "roundeven", "clz": "ctlz", "popc": "ctpop"}
+_ERROR_FUNCTIONS = ("erfc", "erfcx", "erfinv", "erfcinv", "normcdf", "normcdfinv")
+
+
+def _math(name: str, x: Term, *others: Term) -> Term:
+    return x.math(name, *others)
+
+
+def _high_word_only(x: Term) -> Term:
+    return (x.bits() & -1 << 32).as_float()
+
+
+def _to_integer(whole: Term, element: Attribute, signed: bool = True) -> Term:
+    """On a GPU, NaN gives zero only where both types have 32 bits."""
+    result = exact.saturating_integer(whole, element, signed=signed)
+    return (
+        where(whole.is_nan(), 1 << result.width - 1, result) if 64 in (whole.width, result.width) else result
+    )
+
+
+def _ilogb(x: Term) -> Term:
+    exponent = (exact.frexp(x)[1] - 1).to(i32)
+    return where(abs(x) > 0, where(exact.is_infinite(x), 2**31 - 1, exponent), -(2**31))
+
+
+_FORMULAS: dict[str, Formula] = {
+    **{name: partial(_math, math_name) for name, math_name in _MATH_NAMES.items()},
+    **{name: getattr(error_functions, name) for name in _ERROR_FUNCTIONS},
+    **dict.fromkeys(("hypot", "norm3d", "norm4d"), composed.norm),
+    **dict.fromkeys(("rhypot", "rnorm3d", "rnorm4d"), composed.reciprocal_norm),
+    **dict.fromkeys(("ldexp", "scalbn"), exact.ldexp),
+    **dict.fromkeys(("abs", "fabs"), abs),
+    "brev": bitwise.reverse_bits,
+    "ffs": bitwise.find_first_set,
+    "byte_perm": bitwise.permute_bytes,
+    "isnan": Term.is_nan,
+    "isinf": exact.is_infinite,
+    "isfinite": exact.is_finite,
+    "signbit": exact.has_sign_bit,
+    "logb": exact.logb,
+    "ilogb": _ilogb,
+    "nextafter": exact.nextafter,
+    "remainder": exact.remainder,
+    "fmod": lambda x, y: x.apply(arith.RemfOp, y),
+    "fdim": lambda x, y: where(x <= y, 0, x - y),
+    "saturate": lambda x: where(x > 0, at_most(x, 1), 0),
+    "llrint": lambda x: _to_integer(x.math("roundeven"), i64),
+    "llround": lambda x: _to_integer(x.math("round"), i64),
+    "high_word": lambda x: x.bits() >> 32,
+    "low_word": Term.bits,
+    "from_words": lambda high, low: (high.to(i64) << 32 | low.to(i64, signed=False)).as_float(),
+    "rcp64h": lambda x: _high_word_only(1 / _high_word_only(x)),
+    "rcbrt": lambda x: 1 / x.math("cbrt"),
+    "exp10": lambda x: x.like(10).math("powf", x),
+    "pow": composed.power,
+    "powi": composed.integer_power,
+    "fast_pow": lambda x, y: (y * x.math("log2")).math("exp2"),
+    "sinpi": composed.sinpi,
+    "cospi": composed.cospi,
+    "lgamma": gamma.lgamma,
+    "tgamma": gamma.tgamma,
+}
+
+# These take their last operand as an `f64`, whatever the type of the call.
+_IN_DOUBLE: dict[str, Formula] = {
+    **{f"j{order}": partial(bessel.first_kind, order) for order in (0, 1)},
+    **{f"y{order}": partial(bessel.second_kind, order) for order in (0, 1)},
+    **{f"cyl_bessel_i{order}": partial(bessel.modified, order) for order in (0, 1)},
+    "jn": bessel.jn,
+    "yn": bessel.yn,
+    "rsqrt_rn": methodcaller("math", "rsqrt"),
+}
+
+_BY_SIGNEDNESS: dict[str, Formula] = {
+    "hadd": partial(bitwise.halving_add, upward=False),
+    "rhadd": partial(bitwise.halving_add, upward=True),
+    "mul24": bitwise.product_of_24_bits,
+    "mulhi": bitwise.high_product,
+    "sad": bitwise.add_distance,
+}
+
+# To nearest, and in any other direction.
+_BY_ROUNDING: dict[str, tuple[Formula, Formula]] = {
+    "add": (add, directed.add),
+    "sub": (sub, lambda a, b, rounding: directed.add(a, -b, rounding)),
+    "mul": (mul, directed.multiply),
+    "div": (truediv, directed.divide),
+    "rcp": (partial(truediv, 1), lambda x, rounding: directed.divide(x.like(1), x, rounding)),
+    "sqrt": (methodcaller("math", "sqrt"), directed.square_root),
+    "fma": (fma, directed.multiply_add),
+}
+
+
+def _convert(function: Function, x: Term, element: Attribute) -> Term:
+    (source,), target, rounding = function.operands, function.result, function.rounding
+    if target[0] != "f":
+        whole = x.math({"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}[rounding])
+        return _to_integer(whole, element, signed=target[0] == "i")
+    if rounding == "rn":
+        return x.to(element, signed=source[0] != "u")
+    if source[0] == "f":
+        return directed.narrow(x, element, rounding)
+    return directed.from_integer(x, element, rounding, signed=source[0] == "i")
+
+
+def _expand_call(op: tt.ExternElementwiseOp) -> Term:
+    function = called_function(op, op.symbol.data)
+    name, operands, element = function.operation, operand_terms(op), element_of(op.results[0].type)
+    if name == "bitcast":
+        return operands[0].apply(arith.BitcastOp, to=element)
+    if name == "convert":
+        return _convert(function, operands[0], element)
+    if name in _BY_ROUNDING:
+        nearest, other = _BY_ROUNDING[name]
+        return nearest(*operands) if function.rounding == "rn" else other(*operands, function.rounding)
+    if name in _BY_SIGNEDNESS:
+        return _BY_SIGNEDNESS[name](*operands, signed=function.result[0] == "i")
+    if name in _IN_DOUBLE:
+        return _IN_DOUBLE[name](*operands[:-1], operands[-1].to(f64)).to(element)
+    return _FORMULAS[name](*operands).to(element, signed=False)
+
+
+def _expand_clamp(op: tt.ClampFOp) -> Term:
+    x, low, high = operand_terms(op)
+    if op.propagates_nan:
+        return x.apply(arith.MaximumfOp, low).apply(arith.MinimumfOp, high)
+    return x.apply(arith.MaxnumfOp, low).apply(arith.MinnumfOp, high)
+
+
+def _refuse_assembly(op: Operation) -> Term:
+    raise error_at(op, "holds inline assembly, which only a GPU can run")
+
+
+_RULES: dict[str, Formula] = {
+    "tt.extern_elementwise": _expand_call,
+    "tt.elementwise_inline_asm": _refuse_assembly,
+    "tt.clampf": _expand_clamp,
+    "tt.dot_scaled": expand_scaled_dot,
+    "tt.mulhiui": lambda op: bitwise.high_product(*operand_terms(op)),
+    **dict.fromkeys(("tt.precise_divf", "tt.approx_divf"), lambda op: truediv(*operand_terms(op))),
+    "tt.precise_sqrt": lambda op: _math("sqrt", *operand_terms(op)),
+}
+
+
+@dataclass(frozen=True)
+class ExpandLibdevicePass(ModulePass):
+    """Replace libdevice calls, `tt.clampf`, `tt.mulhiui`, the precise ops and `tt.dot_scaled` by `arith`,
+    `math` and `tt.dot`. Inline assembly and unknown symbols are refused.
+    """
+
+    name = "tt-expand-libdevice"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite_ops(op, _RULES, lambda found: _RULES[found.name](found))
