@@ -1,0 +1,1 @@
+"""From `tts` and tensor arithmetic to upstream MLIR's linalg, tensor and memref."""

@@ -1,0 +1,170 @@
+"""Reads, writes and atomics.
+
+What is read always goes into a fresh allocation, and only that is given to `to_tensor restrict`. Arguments
+may alias, and a read has to be complete before the write after it.
+"""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import bufferization, llvm, memref, scf
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    DenseArrayBase,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    UnitAttr,
+    i64,
+)
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tilewright.dialects import tts
+from tilewright.dialects.shapes import bit_width
+from tilewright.dialects.upstream import arith
+from tilewright.dialects.upstream.cmpxchg import AtomicCmpXchgOp, Ordering
+from tilewright.lowering.linalg.rules import Lowered, Rules
+from tilewright.lowering.linalg.tensors import index, region, uniform
+from tilewright.lowering.linalg.windows import Window, for_each_window, is_all_live, is_live, lane_of
+from tilewright.transforms.builder import TileBuilder
+
+RULES = Rules()
+
+_Fetch = Callable[[TileBuilder, Window], SSAValue]
+"""Performs the access of one lane, and returns the value found there."""
+
+# MLIR 22's numbers for `arith::AtomicRMWKind`: xDSL prints `memref.atomic_rmw` in generic form only.
+_INTEGER_ATOMICS = {
+    "add": 1,
+    "and": 2,
+    "exch": 3,
+    "max": 6,
+    "umax": 7,
+    "min": 10,
+    "umin": 11,
+    "or": 14,
+    "xor": 15,
+}
+_FLOAT_ATOMICS = {"fadd": 0, "exch": 3, "max": 5, "min": 9}
+
+
+def _view_of(op: Operation) -> tts.ViewOp:
+    view = op.operands[0].owner
+    assert isinstance(view, tts.ViewOp)
+    return view
+
+
+def _buffer(b: TileBuilder, view: tts.ViewOp, content: SSAValue | None) -> SSAValue:
+    """A fresh allocation for the tile of `view`."""
+    buffer = b.insert(memref.AllocOp([], [], MemRefType(view.element, view.shape))).memref
+    if content is not None and (scalar := uniform(content)) is not None:
+        b.insert(linalg.FillOp([scalar], [buffer], []))
+    elif content is not None:
+        materialize = bufferization.MaterializeInDestinationOp
+        b.insert(materialize.create(operands=[content, buffer], properties={"writable": UnitAttr()}))
+    return buffer
+
+
+def _fetch_scalar(b: TileBuilder, view: tts.ViewOp, other: SSAValue | None, fetch: _Fetch) -> SSAValue:
+    def live(inner: TileBuilder) -> Sequence[SSAValue]:
+        return [fetch(inner, Window.of_scalar(inner, view))]
+
+    if not view.masks:
+        return live(b)[0]
+    bodies = live, lambda inner: [other or inner.constant(0, view.element)]
+    branches = [region(b, [], body, scf.YieldOp) for body in bodies]
+    return b.insert(scf.IfOp(is_live(b, view, []), [view.element], *branches)).results[0]
+
+
+def _fetch(
+    b: TileBuilder, view: tts.ViewOp, fetch: _Fetch, other: SSAValue | None = None, *, by_lane: bool = True
+) -> SSAValue:
+    """The tile of what `fetch` finds. Unless `by_lane`, windows of several lanes are just copied."""
+    if not view.shape:
+        return _fetch_scalar(b, view, other, fetch)
+    buffer = _buffer(b, view, None if is_all_live(view) else other or b.constant(0, view.element))
+
+    def visit(inner: TileBuilder, window: Window) -> None:
+        if window.is_one_lane:
+            position = [index(inner, at) for at in window.starts]
+            inner.insert(memref.StoreOp.get(fetch(inner, window), buffer, position))
+        else:
+            inner.insert(memref.CopyOp(window.memory(inner), window.part_of(inner, buffer)))
+
+    for_each_window(b, view, visit, by_lane=by_lane)
+    return b.insert(bufferization.ToTensorOp(buffer, restrict=True, writable=True)).tensor
+
+
+def _load(b: TileBuilder, window: Window) -> SSAValue:
+    return b.insert(memref.LoadOp.get(window.first_lane(b), [])).res
+
+
+def _raw_pointer(b: TileBuilder, window: Window) -> SSAValue:
+    return b.insert(llvm.IntToPtrOp(b.cast(window.address(b), i64))).output
+
+
+def _bitcast(b: TileBuilder, value: SSAValue, type: Attribute) -> SSAValue:
+    return value if value.type == type else b.make(arith.BitcastOp, [value], type)
+
+
+def _load_volatile(b: TileBuilder, window: Window) -> SSAValue:
+    """An atomic load, which no later pass may take out of a loop that waits for it to change."""
+    element = window.view.element
+    width = bit_width(element)
+    load = llvm.LoadOp(_raw_pointer(b, window), IntegerType(width), width // 8, Ordering.MONOTONIC)
+    return _bitcast(b, b.insert(load).results[0], element)
+
+
+@RULES.of(tts.ReadOp)
+def _read(b: TileBuilder, op: tts.ReadOp) -> Lowered:
+    return _fetch(
+        b, _view_of(op), _load_volatile if op.is_volatile else _load, op.other, by_lane=op.is_volatile
+    )
+
+
+@RULES.of(tts.WriteOp)
+def _write(b: TileBuilder, op: tts.WriteOp) -> Lowered:
+    def visit(inner: TileBuilder, window: Window) -> None:
+        scalar = uniform(op.value)
+        if window.is_one_lane:
+            lane = scalar or lane_of(inner, op.value, window.starts)
+            inner.insert(memref.StoreOp.get(lane, window.first_lane(inner), []))
+        elif scalar is not None:
+            inner.insert(linalg.FillOp([scalar], [window.memory(inner)], []))
+        else:
+            # xDSL's `materialize_in_destination` takes no strided memref, so the tile is staged.
+            staged = _buffer(b, window.view, op.value)
+            inner.insert(memref.CopyOp(window.part_of(inner, staged), window.memory(inner)))
+
+    for_each_window(b, _view_of(op), visit)
+    return []
+
+
+@RULES.of(tts.AtomicRMWOp)
+def _atomic_rmw(b: TileBuilder, op: tts.AtomicRMWOp) -> Lowered:
+    view = _view_of(op)
+    kind = IntegerAttr(
+        (_FLOAT_ATOMICS if isinstance(view.element, AnyFloat) else _INTEGER_ATOMICS)[op.kind], i64
+    )
+
+    def update(inner: TileBuilder, window: Window) -> SSAValue:
+        operands = [lane_of(inner, op.value, window.starts), window.first_lane(inner)]
+        return inner.make(memref.AtomicRMWOp, operands, view.element, kind=kind)
+
+    return _fetch(b, view, update)
+
+
+@RULES.of(tts.AtomicCASOp)
+def _atomic_cas(b: TileBuilder, op: tts.AtomicCASOp) -> Lowered:
+    view = _view_of(op)
+    bits = IntegerType(bit_width(view.element))
+
+    def swap(inner: TileBuilder, window: Window) -> SSAValue:
+        expected, new = (
+            _bitcast(inner, lane_of(inner, tile, window.starts), bits) for tile in op.operands[1:]
+        )
+        pair = inner.insert(AtomicCmpXchgOp(_raw_pointer(inner, window), expected, new)).result
+        old = inner.insert(llvm.ExtractValueOp(DenseArrayBase.from_list(i64, [0]), pair, bits)).res
+        return _bitcast(inner, old, view.element)
+
+    return _fetch(b, view, swap)

@@ -1,0 +1,137 @@
+"""From Triton IR to linalg, tensor and memref: as a whole, and under the names of triton-shared's stages."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.analysis.flow import blocks_of, operations
+from tilewright.analysis.origins import is_pointer
+from tilewright.lowering.linalg.collapse import CollapseShapePass
+from tilewright.lowering.linalg.passes import (
+    CheckUpstreamPass,
+    LowerComputePass,
+    LowerFunctionsPass,
+    LowerMemoryPass,
+)
+from tilewright.pipelines import run_passes
+from tilewright.pipelines.structured import structured_passes
+from tilewright.transforms.inline import InlinePass
+from tilewright.transforms.numerics import (
+    ExpandConversionsPass,
+    ExpandLibdevicePass,
+    SafeIntegersPass,
+    WidenNarrowFloatsPass,
+)
+from tilewright.transforms.structure_control_flow import StructureControlFlowPass
+
+
+def _numerics_passes() -> list[ModulePass]:
+    return [
+        ExpandLibdevicePass(),
+        SafeIntegersPass(),
+        WidenNarrowFloatsPass(),
+        ExpandConversionsPass(keep=("f16", "bf16")),
+    ]
+
+
+def linalg_passes(blockify: int = 1) -> list[ModulePass]:
+    """Afterwards the module holds upstream MLIR's dialects only."""
+    return [
+        *structured_passes(blockify),
+        *_numerics_passes(),
+        LowerComputePass(),
+        LowerMemoryPass(),
+        LowerFunctionsPass(),
+        CheckUpstreamPass(),
+    ]
+
+
+@dataclass(frozen=True)
+class TritonToLinalgPass(ModulePass):
+    """Lower Triton IR all the way to linalg, tensor and memref."""
+
+    name = "triton-to-linalg"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        run_passes(op, linalg_passes())
+
+
+@dataclass(frozen=True)
+class TritonToLinalgExperimentalPass(ModulePass):
+    """The same as triton-to-linalg, with options."""
+
+    name = "triton-to-linalg-experimental"
+
+    enable_make_gather_scatter: bool = True
+    enable_collapse_shape: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        run_passes(op, [*linalg_passes(), *([CollapseShapePass()] if self.enable_collapse_shape else [])])
+
+
+@dataclass(frozen=True)
+class TritonArithToLinalgPass(ModulePass):
+    """Lower everything but pointers and accesses."""
+
+    name = "triton-arith-to-linalg"
+
+    pids_to_func_args: bool = True
+    tt_to_func_func: bool = True
+    assert_to_cf: bool = True
+    # Accepted for triton-shared's sake. Pointers stay as they are, and linalg reduces along any axis.
+    addptr_to_linalg: bool = True
+    tensor_ptr_to_linalg: bool = False
+    transpose_reduce_to_rank0: bool = True
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lowering = [
+            LowerComputePass(self.assert_to_cf),
+            LowerFunctionsPass(self.pids_to_func_args, self.tt_to_func_func),
+        ]
+        run_passes(op, [StructureControlFlowPass(), InlinePass(), *_numerics_passes(), *lowering])
+
+
+@dataclass(frozen=True)
+class StructuredToMemrefPass(ModulePass):
+    """Lower all pointers and accesses, and the arithmetic with them. Functions and assertions stay."""
+
+    name = "structured-to-memref"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        values = (
+            value
+            for inner in operations(op)
+            for value in (
+                *inner.results,
+                *(argument for block in blocks_of(inner) for argument in block.args),
+            )
+        )
+        if any(is_pointer(value.type) for value in values):
+            lowering = [LowerComputePass(assert_to_cf=False), LowerMemoryPass()]
+            run_passes(op, [*structured_passes(), *_numerics_passes(), *lowering])
+
+
+class UnstructuredToMemrefPass(StructuredToMemrefPass):
+    """The same as structured-to-memref."""
+
+    name = "unstructured-to-memref"
+
+
+class TritonPtrToMemrefPass(StructuredToMemrefPass):
+    """The same as structured-to-memref."""
+
+    name = "triton-ptr-to-memref"
+
+
+class TritonToPtrPass(StructuredToMemrefPass):
+    """The same as structured-to-memref."""
+
+    name = "triton-to-ptr"
+
+
+class ReconcilePtrCastsPass(StructuredToMemrefPass):
+    """The same as structured-to-memref."""
+
+    name = "reconcile-ptr-casts"
