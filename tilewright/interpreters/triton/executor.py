@@ -132,12 +132,9 @@ class Function:
         """The op's action, and whether it is a `Runner`."""
         if op.name in self._RUNNERS:
             return self._RUNNERS[op.name](self, op), True
-        sanitizer = self._machine.sanitizer
         if op.name in elementwise.RULES:
-            if sanitizer and op.name == "tt.ptr_to_int":
-                sanitizer.holds_pointers_to_their_argument = False
             action = elementwise.RULES[op.name](op, self._machine)
-            return marks.lanewise_marks(op, action, scalars_overflow=bool(sanitizer)), False
+            return marks.lanewise_marks(op, action, scalars_overflow=bool(self._machine.sanitizer)), False
         if op.name in movement.RULES:
             action = movement.RULES[op.name](op, self._machine)
             return marks.moving_marks(action, movement.moved_operands(op)), False

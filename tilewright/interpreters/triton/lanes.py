@@ -36,8 +36,7 @@ class Access:
         self._live = np.full(self._shape, True if lanes.mask is None else lanes.mask, np.bool_)
         self._addresses = self._of_live(lanes.addresses)
         self._check_overflow()
-        if machine.sanitizer and machine.sanitizer.holds_pointers_to_their_argument:
-            self._check_origin()
+        self._check_origin()
         try:
             self._parts = self._locate(self._addresses)
         except OutOfBounds as outside:
@@ -62,7 +61,7 @@ class Access:
     def update(
         self, function: Callable[..., Value], operands: tuple[Value, ...], ordering: Ordering
     ) -> Value:
-        """Replace each element by `function` of it and the operands, one lane after another. Gives the old."""
+        """Replace each element by `function` of it and the operands, lane after lane. Gives the old ones."""
         self._check_set(*operands)
         operands = tuple(map(self._of_live, operands))
         old = np.empty(self._addresses.size, self._dtype)
@@ -98,7 +97,7 @@ class Access:
 
     def _fault(self, lane: tuple[int, ...], predicate: str) -> KernelError:
         origin = mark_of(self._lanes.addresses, "origin")
-        position = int(origin[lane]) - 1 if origin is not None and origin[lane] else None
+        position = int(origin[lane]) - 1 if origin is not None and origin[lane] > 0 else None
         address = int(np.asarray(self._lanes.addresses)[lane])
         place = self._machine.memory.describe(address, self._dtype.itemsize, position)
         return self._machine.fault(self._op, f"{self._verb} of {place} {predicate}", lane)
@@ -116,7 +115,7 @@ class Access:
     def _check_origin(self) -> None:
         if (origin := mark_of(self._lanes.addresses, "origin")) is None:
             return
-        for number in filter(None, np.unique(origin).tolist()):
+        for number in np.unique(origin[origin > 0]).tolist():
             buffer = self._machine.memory.arguments[number - 1].buffer
             inside = buffer.holds(plain(self._lanes.addresses), self._dtype.itemsize)
             if (outside := self._live & (origin == number) & ~inside).any():
@@ -128,9 +127,13 @@ class Access:
         if self._machine.sanitizer:
             if (wrapped := self._live & (lost != 0)).any():
                 self._report("offset overflow", first_lane(wrapped), "has an offset that overflowed i32")
-        elif (wrapped := self._live & (lost != lost.flat[0])).any():
-            reason = "has an offset that overflows i32 in the middle of the tile; compute it in i64"
-            raise self._fault(first_lane(wrapped), reason)
+            return
+        unbounded = plain(self._lanes.addresses) + lost
+        for axis in range(lost.ndim):
+            is_strided = not np.diff(unbounded, 2, axis).any()
+            if is_strided and (wrapped := self._live & (lost != lost.take([0], axis))).any():
+                reason = "has an offset that overflows i32 in the middle of the tile; compute it in i64"
+                raise self._fault(first_lane(wrapped), reason)
 
     def _unset_lanes(self) -> Value:
         """Marked where it is unknown whether the lane is live, or what its address is."""
@@ -155,8 +158,6 @@ class Access:
         if not self._machine.sanitizer:
             return
         races, program_id = self._machine.sanitizer.races, self._machine.program_id
-        if ordering and ordering.acquires:
-            races.acquire(program_id, self._addresses)
         for buffer, lanes, offsets in self._parts:
             if buffer not in self._machine.memory.buffers:
                 continue
@@ -174,6 +175,9 @@ class Access:
                 other = f"the {'write' if earlier.is_write else 'read'} by program {earlier.program_id}"
                 lane = self._lane_of(int(np.arange(self._addresses.size)[lanes][index]))
                 self._report("race", lane, f"is not ordered with {other} at {source_position(earlier.op)}")
+        # An atomic orders what follows it, not itself: it might as well have come first.
+        if ordering and ordering.acquires:
+            races.acquire(program_id, self._addresses)
         if ordering and ordering.releases:
             races.release(program_id, self._addresses)
 

@@ -20,8 +20,11 @@ class Marked(np.ndarray):
     unset: Value = None
     """The number of the load that left the lane unset, being masked off with no `other`; else zero."""
     origin: Value = None
-    """For a pointer, one more than the position of the argument that it was derived from; else zero."""
+    """For an address, one more than the place of the argument that it was derived from; else zero."""
 
+
+_UNTRACEABLE = -1
+"""The origin of a number made from addresses, such as a distance: it may lead to any argument."""
 
 _KINDS = ("lost", "unset", "origin")
 
@@ -62,7 +65,8 @@ def displaced(base: Value, offsets: Value, size: int) -> Value:
     if not isinstance(base, Marked) and not isinstance(offsets, Marked):
         return addresses
     lost = _or_zero(base, "lost") + _or_zero(offsets, "lost") * size
-    return marked(addresses, lost=lost, unset=any_unset(base, offsets), origin=mark_of(base, "origin"))
+    origin = np.where(_or_zero(offsets, "origin"), _UNTRACEABLE, _or_zero(base, "origin"))
+    return marked(addresses, lost=lost, unset=any_unset(base, offsets), origin=origin)
 
 
 _UNBOUNDED: dict[str, Action] = {
@@ -112,6 +116,20 @@ def _unset_lanes(op: Operation, operands: tuple[Value, ...]) -> Value:
     return unset
 
 
+def _origins(op: Operation, operands: tuple[Value, ...]) -> Value:
+    """An address that is cast to an integer and moved by plain numbers still belongs to its argument."""
+    if all(mark_of(operand, "origin") is None for operand in operands) or op.name == "arith.cmpi":
+        return None
+    first, *others = origins = [_or_zero(operand, "origin") for operand in operands]
+    if op.name in ("tt.ptr_to_int", "tt.int_to_ptr"):
+        return first
+    if op.name == "arith.addi":
+        return np.where(np.all(origins, 0), _UNTRACEABLE, sum(origins))
+    if op.name == "arith.subi":
+        return np.where(others[0], _UNTRACEABLE, first)
+    return np.any(origins, 0) * _UNTRACEABLE
+
+
 def lanewise_marks(op: Operation, action: Action, *, scalars_overflow: bool) -> Action:
     """For an op that works lane by lane. Scalars may wrap legally, unless `scalars_overflow`."""
     if op.name == "arith.select":
@@ -135,7 +153,7 @@ def lanewise_marks(op: Operation, action: Action, *, scalars_overflow: bool) -> 
             exact = [plain(x).astype(np.int64) for x in operands]
             exact = [x if (mark := mark_of(y, "lost")) is None else x + mark for x, y in zip(exact, operands)]
             lost = unbounded(*exact) - result
-        return marked(result, lost=lost, unset=_unset_lanes(op, operands))
+        return marked(result, lost=lost, unset=_unset_lanes(op, operands), origin=_origins(op, operands))
 
     return compute
 

@@ -37,11 +37,19 @@ class _Clock:
     over: int = 0
 
 
+class _Kind(NamedTuple):
+    changes: bool
+    is_atomic: bool
+
+
+_PLAIN_WRITE = _Kind(changes=True, is_atomic=False)
+
+
 class _History:
-    """For each byte, the numbers of the touches that later ones can race with; zero for none."""
+    """For each byte, the numbers of the last touches of one kind by two programs; zero for none."""
 
     def __init__(self, size: int) -> None:
-        self.write, self.read, self.read_by_another = (np.zeros(size, np.int32) for _ in range(3))
+        self.last, self.last_by_another = np.zeros((2, size), np.int32)
 
 
 class RaceDetector:
@@ -50,7 +58,7 @@ class RaceDetector:
         self._epochs = 0
         self._clocks: dict[ProgramId, _Clock] = defaultdict(lambda: _Clock(self._new_epoch()))
         self._published: dict[int, int] = defaultdict(int)
-        self._histories: dict[Buffer, _History] = {}
+        self._histories: dict[Buffer, dict[_Kind, _History]] = defaultdict(dict)
 
     def _new_epoch(self) -> int:
         self._epochs += 1
@@ -83,36 +91,42 @@ class RaceDetector:
 
         Programs often store the same value, so a write that changes nothing only races with one that does.
         """
-        if buffer not in self._histories:
-            self._histories[buffer] = _History(buffer.data.size)
-        history, number = self._histories[buffer], len(self._touches) + 1
+        number, histories = len(self._touches) + 1, self._histories[buffer]
         touch = Touch(op, program_id, self._clocks[program_id].epoch, is_atomic, changes is not None)
         self._touches[number] = touch
         places = offsets[:, None] + np.arange(size)
-        if changes is None:
-            conflict = self._conflict(touch, history.write[places])
-            self._note_read(history, places, number)
-            return conflict
+        changing = np.zeros(offsets.size, np.bool_) if changes is None else changes
         conflict = None
-        for earlier in (history.write, history.read, history.read_by_another):
-            conflict = conflict or self._conflict(touch, earlier[places] * changes[:, None])
-        self._note_read(history, places[~changes], number)
-        # A program that repeats another's write may read it back.
-        history.write[places[changes | (history.write[offsets] != 0)]] = number
+        for kind, history in histories.items():
+            if not (kind.is_atomic and is_atomic) and (kind.changes or touch.is_write):
+                exposed = changing[:, None] if touch.is_write else True
+                for numbers in (history.last, history.last_by_another):
+                    conflict = conflict or self._conflict(touch, numbers[places] * exposed)
+        self._note(buffer, _Kind(False, is_atomic), places[~changing], number)
+        if touch.is_write and not is_atomic and _PLAIN_WRITE in histories:
+            # A program that repeats another's write may read it back.
+            changing = changing | (histories[_PLAIN_WRITE].last[offsets] != 0)
+        self._note(buffer, _Kind(True, is_atomic), places[changing], number)
         return conflict
 
-    def _note_read(self, history: _History, places: np.ndarray, number: int) -> None:
-        readers, program_id = history.read[places], self._touches[number].program_id
-        others = [n for n in np.unique(readers).tolist() if n and self._touches[n].program_id != program_id]
-        displaced = np.isin(readers, others)
-        history.read_by_another[places[displaced]] = readers[displaced]
-        history.read[places] = number
+    def _note(self, buffer: Buffer, kind: _Kind, places: np.ndarray, number: int) -> None:
+        if not places.size:
+            return
+        if kind not in self._histories[buffer]:
+            self._histories[buffer][kind] = _History(buffer.data.size)
+        history, program_id = self._histories[buffer][kind], self._touches[number].program_id
+        # Plain writes are in order with each other, or have been reported, so the last stands for all.
+        if kind != _PLAIN_WRITE:
+            earlier = history.last[places]
+            numbers = filter(None, np.unique(earlier).tolist())
+            displaced = np.isin(earlier, [n for n in numbers if self._touches[n].program_id != program_id])
+            history.last_by_another[places[displaced]] = earlier[displaced]
+        history.last[places] = number
 
     def _conflict(self, touch: Touch, numbers: np.ndarray) -> Conflict | None:
         over = self._clocks[touch.program_id].over
         for number in filter(None, np.unique(numbers).tolist()):
             earlier = self._touches[number]
-            in_order = earlier.program_id == touch.program_id or over >> earlier.epoch & 1
-            if not in_order and not (earlier.is_atomic and touch.is_atomic):
+            if earlier.program_id != touch.program_id and not over >> earlier.epoch & 1:
                 return Conflict(int((numbers == number).any(axis=1).argmax()), earlier)
         return None

@@ -33,8 +33,6 @@ class Sanitizer:
     def __init__(self) -> None:
         self.races = RaceDetector()
         self.findings: dict[tuple[Kind, Operation], Finding] = {}
-        self.holds_pointers_to_their_argument = True
-        """False for a kernel that takes addresses as integers: it can step from one argument to another."""
         self._loads: dict[Operation, int] = {}
 
     def report(self, kind: Kind, op: Operation, error: KernelError) -> None:

@@ -11,6 +11,9 @@ from tilewright.interpreters.triton.machine import Machine
 
 _Result = TypeVar("_Result")
 
+_SHARE_RESUMED = 1 / 16
+"""Of the paused programs, for each new one: enough that long loops do not pile up, each holding its tiles."""
+
 
 class Pause(NamedTuple):
     """A loop's offer to let other programs run."""
@@ -52,7 +55,7 @@ def run_grid(
 
     for started, number in enumerate(numbers, 1):
         advance((number // (size_y * size_z), number // size_z % size_y, number % size_z), start())
-        if paused:
+        for _ in range(math.ceil(len(paused) * _SHARE_RESUMED)):
             resume_oldest()
         if progress:
             progress((started - len(paused)) / len(numbers))
