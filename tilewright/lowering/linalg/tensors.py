@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, ArrayAttr, Integ
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.dialects.utils import split_dynamic_index_list
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
@@ -21,6 +21,12 @@ Axes = tuple[int | None, ...]
 
 Body = Callable[..., Sequence[SSAValue]]
 """Takes a builder and the arguments of a region, and returns what the region yields."""
+
+
+class _GenericOfSeveralResults(linalg.GenericOp):
+    """Printed in generic form, because xDSL cannot read its own custom form of these."""
+
+    print = Operation.print  # type: ignore[assignment]
 
 
 def index(b: TileBuilder, value: Index) -> SSAValue:
@@ -77,7 +83,8 @@ def generic(
     maps = _indexing_maps(loops, tuple(axes) or (tuple(range(loops)),) * len(operands))
     block = region(b, [element_of(value.type) for value in operands], body)
     types = [value.type for value in outputs]
-    return b.insert(linalg.GenericOp(inputs, outputs, block, maps, _iterators(loops, reduced), types)).results
+    kind = linalg.GenericOp if len(outputs) == 1 else _GenericOfSeveralResults
+    return b.insert(kind(inputs, outputs, block, maps, _iterators(loops, reduced), types)).results
 
 
 def map_lanes(
