@@ -34,7 +34,8 @@ PASSES = {
     "pto-infer-layout": "transforms.pto.infer_layout:InferLayoutPass",
     "pto-insert-sync": "transforms.pto.insert_sync:InsertSyncPass",
     "pto-lower-pipes": "transforms.pto.lower_pipes:LowerPipesPass",
-    "pto-normalize-moves": "transforms.pto.normalize_moves:NormalizeMovesPass",
+    "pto-legalize": "transforms.pto.legalize:LegalizePass",
+    "pto-lower-upstream": "transforms.pto.lower_upstream:LowerUpstreamPass",
     "pto-pair-pipes": "transforms.pto.pair_pipes:PairPipesPass",
     "pto-plan-memory": "transforms.pto.plan_memory:PlanMemoryPass",
     "pto-resolve-reserved-buffers": "transforms.pto.resolve_buffers:ResolveReservedBuffersPass",
@@ -47,7 +48,7 @@ _DIALECTS = {"tt": "dialects.tt:TT", "tts": "dialects.tts:TTS", "pto": "dialects
 
 _FRONTENDS = {"ttir": "syntax.frontend:TritonFrontend", "pto": "syntax.frontend:PTOFrontend"}
 
-_TARGETS: dict[str, str] = {}
+_TARGETS = {"cpp": "lowering.ascend_c:CppTarget"}
 
 
 def _lazy(table: dict[str, str]) -> dict[str, Callable[[], Any]]:

@@ -4,8 +4,9 @@ from xdsl.passes import ModulePass
 
 from tilewright.transforms.pto.infer_layout import InferLayoutPass
 from tilewright.transforms.pto.insert_sync import InsertSyncPass
+from tilewright.transforms.pto.legalize import LegalizePass
 from tilewright.transforms.pto.lower_pipes import LowerPipesPass
-from tilewright.transforms.pto.normalize_moves import NormalizeMovesPass
+from tilewright.transforms.pto.lower_upstream import LowerUpstreamPass
 from tilewright.transforms.pto.pair_pipes import PairPipesPass
 from tilewright.transforms.pto.plan_memory import PlanMemoryPass
 from tilewright.transforms.pto.resolve_buffers import ResolveReservedBuffersPass
@@ -21,12 +22,13 @@ def pto_passes(
 ) -> list[ModulePass]:
     """Without `arch`, the chip is the one that the module names, or a3."""
     passes = [
+        LowerUpstreamPass(),
         SelectTargetPass(arch),
         CheckAddressesPass() if check_addresses else None,
         LowerPipesPass(),
         PairPipesPass(),
         InferLayoutPass() if infer_layout else None,
-        NormalizeMovesPass(),
+        LegalizePass(),
         PlanMemoryPass(),
         ResolveReservedBuffersPass(),
         InsertSyncPass() if insert_sync else None,

@@ -25,7 +25,7 @@ from tilewright.syntax.diagnostics import error_at
 
 
 def load_pto(module: ModuleOp, arch: str | None = None) -> Kernel:
-    """Plan and synchronise `module` in place. Addresses and flags that it has already are kept, and checked."""
+    """Plan and synchronise `module` in place. Its own addresses and flags are kept, and checked."""
     engine = AscendEngine(run_passes(module, pto_passes(arch, check_addresses=False)))
     return Kernel(engine.signature, engine)
 
@@ -57,7 +57,7 @@ def _parameter(function: func.FuncOp, argument: BlockArgument, written: bool) ->
 
 
 def _with_geometry(pointer: GlobalRef, type: MemRefType, array: Any) -> GlobalRef:
-    """A memref argument has the shape and strides of its type, or of its array where the type leaves them open."""
+    """A memref has the shape and strides of its type, or of its array where the type leaves them open."""
     shape, strides = pto.view_shape(type), type.get_strides() or ()
     if None in (*shape, *strides) and len(array.shape) != len(shape):
         raise LaunchError(f"{type} needs an array of {len(shape)} dimensions, not {len(array.shape)}")

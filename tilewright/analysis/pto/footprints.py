@@ -72,7 +72,7 @@ class Footprints:
         size = end.slot_size.value.data
         start, count = (0, end.local_slots) if index is None else (index % end.local_slots * size, 1)
         base = pto.constant_of(end.consumer_buffers[direction])
-        memory = (end, direction) if base is None else "vec" if direction == pto.CUBE_TO_VECTOR else "mat"
+        memory = (end, direction) if base is None else pto.CONSUMER_SPACES[direction]
         return Footprint(memory, _blocks((base or 0) + start, count * size))
 
     def _of_value(self, value: SSAValue) -> Iterator[Footprint]:

@@ -19,7 +19,7 @@ class Access:
     bit: int
     pipe: int
     box: Box | None
-    # The accesses that touch the same on-chip memory, or maybe the same global memory, with a write among them.
+    # The accesses to the same on-chip memory, or maybe the same global memory, if either writes.
     on_chip_conflicts: int = 0
     global_conflicts: int = 0
 
@@ -80,7 +80,7 @@ class Hazards:
                         access.on_chip_conflicts |= conflicts[footprint][written] & ~own_pipe
 
     def latest_conflict(self, access: Access, among: int, loop: Loop | None) -> Access | None:
-        """The last access in `among` that `access` must follow. With `loop`, those are from earlier iterations."""
+        """The last of `among` that `access` must follow. With `loop`, they are from earlier iterations."""
         certain = (access.on_chip_conflicts & among).bit_length() - 1
         possible = access.global_conflicts & among
         while (bit := possible.bit_length() - 1) > certain:

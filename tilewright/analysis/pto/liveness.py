@@ -20,7 +20,7 @@ class Lifetime(NamedTuple):
 
 
 class Liveness:
-    """A buffer lives from its first use to its last, and through every loop that it could carry data around."""
+    """A buffer lives from its first use to its last, and through every loop that it may carry data in."""
 
     def __init__(self, function: func.FuncOp, origins: Origins) -> None:
         self.ops = list(function.walk())

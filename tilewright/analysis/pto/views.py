@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, MemRefType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IntegerType, MemRefType
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.pto.origins import Origins
@@ -27,7 +27,7 @@ def _agreed(options: Iterable[_T]) -> _T | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def mixed_indices(static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> list[int | SSAValue]:
+def mixed_indices(static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue]) -> list[int | SSAValue]:
     """The offsets, sizes or strides of a memref op, as one list."""
     values = iter(dynamic)
     return [next(values) if entry == DYNAMIC_INDEX else int(entry) for entry in static.get_values()]
@@ -40,9 +40,7 @@ def _constants(entries: Iterable[int | SSAValue]) -> pto.Sizes:
 def _made_view(value: SSAValue, origins: Origins) -> StaticView:
     match op := value.owner:
         case pto.MakeTensorViewOp():
-            return StaticView(
-                _constants(op.shape), _constants(op.strides), op.layout.data if op.layout else None
-            )
+            return StaticView(_constants(op.shape), _constants(op.strides), pto.stated_layout(op))
         case pto.PartitionViewOp():
             return static_view(op.source, origins)._replace(shape=_constants(op.sizes))
         case memref.ReinterpretCastOp():
@@ -50,9 +48,7 @@ def _made_view(value: SSAValue, origins: Origins) -> StaticView:
                 mixed_indices(op.static_sizes, op.sizes),
                 mixed_indices(op.static_strides, op.strides),
             )
-            layout = op.attributes.get("layout")
-            stated = layout.data if isinstance(layout, pto.KeywordAttr) else None
-            return StaticView(_constants(sizes), _constants(strides), stated)
+            return StaticView(_constants(sizes), _constants(strides), pto.stated_layout(op))
     shape = pto.view_shape(value.type)
     typed = value.type.get_strides() if isinstance(value.type, MemRefType) else None
     return StaticView(shape, tuple(typed or [None] * len(shape)), None)

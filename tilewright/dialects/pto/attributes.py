@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import IntAttr
-from xdsl.ir import Attribute, Data, ParametrizedAttribute, SpacedOpaqueSyntaxAttribute
+from xdsl.ir import Attribute, Data, Operation, ParametrizedAttribute, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -109,6 +109,12 @@ GatherOobAttr = _keywords("gather_oob", "undefined clamp wrap zero", _SpacedKeyw
 ScatterAtomicOpAttr = _keywords("scatter_atomic_op", "none add max min", _SpacedKeywordAttr)
 ScatterOobAttr = _keywords("scatter_oob", "undefined skip clamp wrap", _SpacedKeywordAttr)
 QuantTypeAttr = _keywords("quant_type", "INT8_SYM INT8_ASYM", _SpacedKeywordAttr)
+
+
+def stated_layout(op: Operation) -> str | None:
+    """The layout of global memory that a view, a load or a store is marked with."""
+    layout = op.get_attr_or_prop("layout")
+    return layout.data if isinstance(layout, KeywordAttr) else None
 
 
 @irdl_attr_definition

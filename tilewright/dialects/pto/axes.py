@@ -24,6 +24,7 @@ from tilewright.dialects.pto.rules import (
     row_major,
     same_element,
     same_valid,
+    signed_on_a3,
     tiles_named,
 )
 
@@ -32,7 +33,9 @@ _IN_VEC = located(f"{_DATA} tmp", "vec")
 
 
 def _along(kept_axis: int, a3: str, a5: str | None = None) -> tuple[Rule, ...]:
-    return _IN_VEC, same_element(_DATA), elements("dst", a3, a5), same_valid(_DATA, axes=(kept_axis,))
+    # A plain broadcast only copies, and takes every type.
+    signs = [] if a3 == NUMBERS else [signed_on_a3("dst")]
+    return _IN_VEC, same_element(_DATA), elements("dst", a3, a5), *signs, same_valid(_DATA, axes=(kept_axis,))
 
 
 def _per_row(a3: str, a5: str | None = None) -> tuple[Rule, ...]:
@@ -90,7 +93,7 @@ TColExpandMaxOp = BinaryOp.define("tcolexpandmax", *_per_column(WORDS, WORDS_AND
 TColExpandMinOp = BinaryOp.define("tcolexpandmin", *_per_column(WORDS, WORDS_AND_BYTES))
 TColExpandExpdifOp = BinaryOp.define("tcolexpandexpdif", *_per_column(FLOATS))
 
-_ROW_REDUCTION = (laid_out("src", ROW_MAJOR), _one_valid_column)
+_ROW_REDUCTION = (laid_out("src", ROW_MAJOR), signed_on_a3("src"), _one_valid_column)
 TRowSumOp = UnaryScratchOp.define("trowsum", *_along(0, WORDS), *_ROW_REDUCTION)
 TRowProdOp = UnaryScratchOp.define("trowprod", *_along(0, WORDS), *_ROW_REDUCTION)
 TRowMaxOp = UnaryScratchOp.define("trowmax", *_along(0, WORDS), *_ROW_REDUCTION)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import I64, ArrayAttr, IndexType, IntegerAttr, MemRefType, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AnyOf,
     AttrSizedOperandSegments,
@@ -22,8 +22,8 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
-from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.forms import require
 from tilewright.dialects.pto.attributes import LayoutAttr, TileBufConfigAttr
 from tilewright.dialects.pto.instruction import TILE, parse_type_or_tile
 from tilewright.dialects.pto.movement import constant_of
@@ -41,9 +41,9 @@ from tilewright.dialects.pto.types import (
 _SEGMENTS = AttrSizedOperandSegments(as_property=True)
 
 
-def require(op: Operation, condition: object, reason: str) -> None:
-    if not condition:
-        raise VerifyException(f"'{op.name}' {reason}")
+def _parse_indices(parser: Parser) -> list[SSAValue]:
+    operands = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_unresolved_operand)
+    return [parser.resolve_operand(operand, IndexType()) for operand in operands]
 
 
 def tile_of(value: SSAValue) -> Tile:
@@ -75,7 +75,7 @@ class AddPtrOp(IRDLOperation):
         super().__init__(operands=[ptr, offset], result_types=[ptr.type])
 
     def verify_(self) -> None:
-        require(self, self.ptr.type == self.result.type, "cannot change the type of a pointer")
+        require(self.ptr.type == self.result.type, "cannot change the type of a pointer")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -117,9 +117,9 @@ class MakeTensorViewOp(IRDLOperation):
 
     def verify_(self) -> None:
         rank = len(self.result.type.shape)
-        require(self, len(self.shape) == len(self.strides) == rank, f"needs {rank} sizes and {rank} strides")
+        require(len(self.shape) == len(self.strides) == rank, f"needs {rank} sizes and {rank} strides")
         same_element = element_type_of(self.ptr.type) == self.result.type.element_type
-        require(self, same_element, "cannot change the element type")
+        require(same_element, "cannot change the element type")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -127,18 +127,15 @@ class MakeTensorViewOp(IRDLOperation):
             parser.parse_optional_punctuation(",")
             parser.parse_keyword(keyword)
             parser.parse_punctuation("=")
-            return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_operand)
+            return _parse_indices(parser)
 
-        operands = (parser.parse_operand(), parse_list("shape"), parse_list("strides"))
+        ptr, shape, strides = parser.parse_unresolved_operand(), parse_list("shape"), parse_list("strides")
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         properties = {"layout": attributes.pop("layout", None)}
-        return cls.build(
-            operands=operands,
-            result_types=[parser.parse_type()],
-            properties=properties,
-            attributes=attributes,
-        )
+        view = parser.parse_type()
+        operands = parser.resolve_operand(ptr, PtrType(element_type_of(view))), shape, strides
+        return cls.build(operands=operands, result_types=[view], properties=properties, attributes=attributes)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -173,14 +170,14 @@ class PartitionViewOp(IRDLOperation):
 
     def verify_(self) -> None:
         rank = len(view_shape(self.source.type))
-        require(self, len(self.offsets) == len(self.sizes) == rank, f"needs {rank} offsets and {rank} sizes")
+        require(len(self.offsets) == len(self.sizes) == rank, f"needs {rank} offsets and {rank} sizes")
         same_element = element_type_of(self.source.type) == self.result.type.element_type
-        require(self, same_element, "cannot change the element type")
+        require(same_element, "cannot change the element type")
         sizes = [constant_of(size) for size in self.sizes]
-        require(self, all(size is None or size > 0 for size in sizes), "needs sizes above zero")
+        require(all(size is None or size > 0 for size in sizes), "needs sizes above zero")
         if len(stated := self.result.type.shape) == rank:
             agree = all(None in pair or pair[0] == pair[1] for pair in zip(sizes, stated))
-            require(self, agree, f"has sizes that disagree with {self.result.type}")
+            require(agree, f"has sizes that disagree with {self.result.type}")
 
 
 @irdl_op_definition
@@ -224,7 +221,7 @@ class AllocTileOp(IRDLOperation):
     def verify_(self) -> None:
         for name, size in zip(("valid_row", "valid_col"), self.result.type.data.valid):
             given = getattr(self, name) is not None
-            require(self, given == (size is None), f"takes {name} exactly when the type has `?` for it")
+            require(given == (size is None), f"takes {name} exactly when the type has `?` for it")
 
 
 class DeclarationOp(IRDLOperation):
@@ -268,7 +265,7 @@ class PointerCastOp(IRDLOperation):
         return self.addrs[0]
 
     def verify_(self) -> None:
-        require(self, self.addrs and tile_of_type(self.result.type), "needs an address and an on-chip memref")
+        require(self.addrs and tile_of_type(self.result.type), "needs an address and an on-chip memref")
 
 
 @irdl_op_definition
@@ -293,9 +290,7 @@ class BindTileOp(IRDLOperation):
         )
 
     def verify_(self) -> None:
-        require(
-            self, tile_of_type(self.source.type) and tile_of_type(self.result.type), "takes on-chip memrefs"
-        )
+        require(tile_of_type(self.source.type) and tile_of_type(self.result.type), "takes on-chip memrefs")
 
 
 @irdl_op_definition
@@ -312,8 +307,8 @@ class TAssignOp(IRDLOperation):
         super().__init__(operands=[tile, addr], result_types=[tile.type])
 
     def verify_(self) -> None:
-        require(self, self.tile.type == self.result.type, "cannot change the type of a tile")
-        require(self, tile_of_type(self.tile.type), "takes an on-chip tile")
+        require(self.tile.type == self.result.type, "cannot change the type of a tile")
+        require(tile_of_type(self.tile.type), "takes an on-chip tile")
 
 
 @irdl_op_definition
@@ -331,9 +326,9 @@ class SetValidShapeOp(IRDLOperation):
 
     def verify_(self) -> None:
         dynamic = tile_of_type(self.source.type) and tile_of(self.source).valid == (None, None)
-        require(self, dynamic, "needs a tile with `?` for both valid sizes")
+        require(dynamic, "needs a tile with `?` for both valid sizes")
         for value, size in zip((self.valid_row, self.valid_col), tile_of(self.source).shape):
-            require(self, 0 <= (constant_of(value) or 0) <= size, f"needs a valid size from 0 to {size}")
+            require(0 <= (constant_of(value) or 0) <= size, f"needs a valid size from 0 to {size}")
 
 
 @irdl_op_definition
@@ -363,17 +358,17 @@ class SubsetOp(IRDLOperation):
     def verify_(self) -> None:
         parent, window = tile_of(self.source), tile_of(self.result)
         sizes = tuple(size.value.data for size in self.sizes)
-        require(self, len(self.offsets) == 2 and sizes == window.shape, "needs two offsets and two sizes")
+        require(len(self.offsets) == 2 and sizes == window.shape, "needs two offsets and two sizes")
         for offset, size, whole, box in zip(self.offsets, sizes, parent.shape, parent.box):
             start = constant_of(offset) or 0
-            require(self, 0 <= start <= whole - size, f"takes {size} from {start} on, of an axis of {whole}")
-            require(self, start % box == size % box == 0, f"cuts through fractals of {box}")
+            require(0 <= start <= whole - size, f"takes {size} from {start} on, of an axis of {whole}")
+            require(start % box == size % box == 0, f"cuts through fractals of {box}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         start = parser.pos
         source = parser.parse_unresolved_operand()
-        offsets = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_operand)
+        offsets = _parse_indices(parser)
         parser.parse_keyword("sizes")
         sizes = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
         attributes = parser.parse_optional_attr_dict()
@@ -414,10 +409,8 @@ class TReshapeOp(ReinterpretOp):
 
     def verify_(self) -> None:
         old, new = tile_of(self.source), tile_of(self.result)
-        require(
-            self, (old.space, old.size) == (new.space, new.size), "must keep the space and the size in bytes"
-        )
-        require(self, (old.box == (1, 1)) == (new.box == (1, 1)), "cannot add or remove fractals")
+        require((old.space, old.size) == (new.space, new.size), "must keep the space and the size in bytes")
+        require((old.box == (1, 1)) == (new.box == (1, 1)), "cannot add or remove fractals")
 
 
 @irdl_op_definition
@@ -428,5 +421,5 @@ class BitcastOp(ReinterpretOp):
 
     def verify_(self) -> None:
         old, new = tile_of(self.source), tile_of(self.result)
-        require(self, old._replace(element=new.element) == new, "changes the element type and nothing else")
-        require(self, new.size <= old.size, "cannot give more bytes than its source has")
+        require(old._replace(element=new.element) == new, "changes the element type and nothing else")
+        require(new.size <= old.size, "cannot give more bytes than its source has")

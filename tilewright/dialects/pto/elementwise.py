@@ -29,6 +29,7 @@ from tilewright.dialects.pto.rules import (
     row_major,
     same_element,
     same_valid,
+    signed_on_a3,
     tiles_named,
 )
 from tilewright.dialects.pto.types import space_of
@@ -37,9 +38,18 @@ _DATA = "src src0 src1 src2 dst"
 _SAME_VALID = same_valid(_DATA)
 
 
-def _over(a3: str, a5: str | None = None, *, valid: Rule = _SAME_VALID) -> tuple[Rule, ...]:
+def _alike(a3: str, a5: str | None = None, *, valid: Rule = _SAME_VALID) -> tuple[Rule, ...]:
     """The rules of an op whose tiles are alike, and hold one of these types."""
     return located(f"{_DATA} tmp mask", "vec"), same_element(_DATA), elements("dst", a3, a5), valid
+
+
+def _over(a3: str, a5: str | None = None, *, valid: Rule = _SAME_VALID) -> tuple[Rule, ...]:
+    return *_alike(a3, a5, valid=valid), signed_on_a3("dst")
+
+
+def _bits_of(a3: str, a5: str | None = None) -> tuple[Rule, ...]:
+    """For an op that moves or combines bits, and so takes unsigned types too."""
+    return *_alike(a3, a5), row_major(_DATA)
 
 
 def _rows_of(a3: str, a5: str | None = None) -> tuple[Rule, ...]:
@@ -57,7 +67,7 @@ TAbsOp = UnaryOp.define("tabs", *_rows_of(FLOATS))
 TExpOp = UnaryOp.define("texp", *_rows_of(FLOATS))
 TLogOp = UnaryOp.define("tlog", *_rows_of(FLOATS))
 TNegOp = UnaryOp.define("tneg", *_over(WORDS, NUMBERS))
-TNotOp = UnaryOp.define("tnot", *_rows_of("i16", INTEGERS))
+TNotOp = UnaryOp.define("tnot", *_bits_of("i16", INTEGERS))
 TRecipOp = UnaryOp.define("trecip", *_rows_of(FLOATS))
 TReluOp = UnaryOp.define("trelu", *_rows_of("i32 f16 f32"))
 TSqrtOp = UnaryOp.define("tsqrt", *_rows_of(FLOATS))
@@ -66,14 +76,14 @@ TAddOp = BinaryOp.define("tadd", *_rows_of(WORDS, NUMBERS))
 TSubOp = BinaryOp.define("tsub", *_rows_of(WORDS, WORDS_AND_BYTES))
 TMulOp = BinaryOp.define("tmul", *_rows_of(WORDS))
 TDivOp = BinaryOp.define("tdiv", *_rows_of(FLOATS, WORDS))
-TFModOp = BinaryOp.define("tfmod", *_rows_of(WORDS))
+TFModOp = BinaryOp.define("tfmod", *_rows_of("f32", WORDS))
 TMaxOp = BinaryOp.define("tmax", *_rows_of(WORDS, WORDS_AND_BYTES))
 TMinOp = BinaryOp.define("tmin", *_rows_of(WORDS, WORDS_AND_BYTES))
-TAndOp = BinaryOp.define("tand", *_rows_of("i8 i16", INTEGERS))
-TOrOp = BinaryOp.define("tor", *_rows_of("i8 i16", INTEGERS))
-TShlOp = BinaryOp.define("tshl", *_rows_of(INTEGERS))
-TShrOp = BinaryOp.define("tshr", *_rows_of(INTEGERS))
-TXorOp = BinaryScratchOp.define("txor", *_rows_of("i8 i16", INTEGERS))
+TAndOp = BinaryOp.define("tand", *_bits_of("i8 i16", INTEGERS))
+TOrOp = BinaryOp.define("tor", *_bits_of("i8 i16", INTEGERS))
+TShlOp = BinaryOp.define("tshl", *_bits_of(INTEGERS))
+TShrOp = BinaryOp.define("tshr", *_bits_of(INTEGERS))
+TXorOp = BinaryScratchOp.define("txor", *_bits_of("i8 i16", INTEGERS))
 TRemOp = BinaryScratchOp.define("trem", *_rows_of("i32 f32", WORDS), same_element("tmp dst"))
 TPReluOp = BinaryScratchOp.define("tprelu", *_rows_of(FLOATS))
 TAddCOp = TernaryOp.define("taddc", *_rows_of(WORDS, NUMBERS))
@@ -89,18 +99,18 @@ TPartMulOp = BinaryOp.define("tpartmul", *_PARTIAL)
 TAddSOp = ScalarOp.define("tadds", *_over(WORDS, NUMBERS))
 TSubSOp = ScalarOp.define("tsubs", *_over(WORDS, NUMBERS))
 TMulSOp = ScalarOp.define("tmuls", *_over(WORDS, NUMBERS))
-TFModSOp = ScalarOp.define("tfmods", *_rows_of(WORDS))
+TFModSOp = ScalarOp.define("tfmods", *_rows_of("f32", WORDS))
 TMaxSOp = ScalarOp.define("tmaxs", *_over(WORDS, WORDS_AND_BYTES))
 TMinSOp = ScalarOp.define("tmins", *_over(WORDS, NUMBERS))
-TAndSOp = ScalarOp.define("tands", *_rows_of("i8 i16", INTEGERS))
-TOrSOp = ScalarOp.define("tors", *_rows_of("i8 i16", INTEGERS))
-TShlSOp = ScalarOp.define("tshls", *_rows_of("i16 i32", INTEGERS))
-TShrSOp = ScalarOp.define("tshrs", *_rows_of("i16 i32", INTEGERS))
+TAndSOp = ScalarOp.define("tands", *_bits_of("i8 i16", INTEGERS))
+TOrSOp = ScalarOp.define("tors", *_bits_of("i8 i16", INTEGERS))
+TShlSOp = ScalarOp.define("tshls", *_bits_of("i16 i32", INTEGERS))
+TShrSOp = ScalarOp.define("tshrs", *_bits_of("i16 i32", INTEGERS))
 TLReluOp = ScalarOp.define("tlrelu", *_over(FLOATS))
 TAxpyOp = ScalarOp.define(
     "taxpy", located(_DATA, "vec"), elements(_DATA, FLOATS, "f16 bf16 f32"), same_valid(_DATA)
 )
-TXorSOp = ScalarScratchOp.define("txors", *_rows_of("i8 i16", INTEGERS))
+TXorSOp = ScalarScratchOp.define("txors", *_bits_of("i8 i16", INTEGERS))
 TRemSOp = ScalarScratchOp.define("trems", *_rows_of("i32 f32", WORDS), same_element("tmp dst"))
 
 
@@ -155,12 +165,19 @@ class TDivSOp(TileOp):
             yield from rule({"src": tiles[0], "dst": self.dst.type}, arch)
 
 
+_COMPARES = (
+    located(_DATA, "vec"),
+    signed_on_a3("src src0"),
+    elements("dst", "i8", "i8 i32"),
+    same_valid(_DATA, axes=(0,)),
+)
+
+
 class _CompareOp(TileOp):
     """Sets one bit of `dst` for each element, from the lowest bit up, with a row of bits for each row."""
 
     cmpMode = prop_def(CmpAttr, default_value=CmpAttr("eq"))
     ATTRIBUTES_INSIDE: ClassVar = True
-    RULES: ClassVar = (located(_DATA, "vec"), elements("dst", "i8", "i8 i32"), same_valid(_DATA, axes=(0,)))
 
 
 @irdl_op_definition
@@ -172,7 +189,7 @@ class TCmpOp(_CompareOp):
     src1 = operand_def(TILE)
     dst = operand_def(TILE)
     RULES: ClassVar = (
-        *_CompareOp.RULES,
+        *_COMPARES,
         same_element("src0 src1"),
         same_valid("src0 src1"),
         elements("src0", "i32 f16 f32", NUMBERS),
@@ -190,7 +207,7 @@ class TCmpSOp(_CompareOp):
     src = operand_def(TILE)
     scalar = operand_def(NUMBER)
     dst = operand_def(TILE)
-    RULES: ClassVar = (*_CompareOp.RULES, elements("src", WORDS, WORDS_AND_BYTES))
+    RULES: ClassVar = (*_COMPARES, elements("src", WORDS, WORDS_AND_BYTES))
 
     def __init__(self, src: SSAValue, scalar: SSAValue, dst: SSAValue, mode: str) -> None:
         super().__init__(operands=[src, scalar, dst], properties={"cmpMode": CmpAttr(mode)})
@@ -206,7 +223,7 @@ class TSelOp(TileOp):
     src1 = operand_def(TILE)
     tmp = operand_def(TILE)
     dst = operand_def(TILE)
-    RULES: ClassVar = _rows_of(WORDS, WORDS_AND_BYTES)
+    RULES: ClassVar = _bits_of(WORDS, WORDS_AND_BYTES)
 
     def __init__(self, mask: SSAValue, src0: SSAValue, src1: SSAValue, tmp: SSAValue, dst: SSAValue) -> None:
         super().__init__(operands=[mask, src0, src1, tmp, dst])
@@ -222,7 +239,7 @@ class TSelSOp(TileOp):
     tmp = operand_def(TILE)
     scalar = operand_def(NUMBER)
     dst = operand_def(TILE)
-    RULES: ClassVar = _rows_of(WORDS, WORDS_AND_BYTES)
+    RULES: ClassVar = _bits_of(WORDS, WORDS_AND_BYTES)
 
     def __init__(self, mask: SSAValue, src: SSAValue, tmp: SSAValue, scalar: SSAValue, dst: SSAValue) -> None:
         super().__init__(operands=[mask, src, tmp, scalar, dst])

@@ -19,7 +19,8 @@ from xdsl.irdl import (
     result_def,
 )
 
-from tilewright.dialects.pto.buffers import require, tile_of
+from tilewright.dialects.forms import require
+from tilewright.dialects.pto.buffers import tile_of
 from tilewright.dialects.pto.instruction import TILE
 from tilewright.dialects.pto.pipes import SPLIT_FORMAT, PipeEndOp, SplitOp
 from tilewright.dialects.pto.target import core_kind
@@ -27,7 +28,7 @@ from tilewright.dialects.pto.types import PtrType, TileBufType
 
 
 def _require_core(op: IRDLOperation, kind: str) -> None:
-    require(op, core_kind(op) == kind, f"belongs in a {kind} function or section")
+    require(core_kind(op) == kind, f"belongs in a {kind} function or section")
 
 
 class FrontEndInitOp(PipeEndOp):
@@ -100,7 +101,7 @@ class FrontEndPopOp(FrontEndTransferOp):
     def verify_(self) -> None:
         FrontEndTransferOp.verify_(self)
         fits = not self.operands or (len(self.operands) == 2 and tile_of(self.tile).valid == (None, None))
-        require(self, fits, "takes valid sizes only for a tile with `?` for both")
+        require(fits, "takes valid sizes only for a tile with `?` for both")
 
 
 class FrontEndFreeOp(FrontEndTransferOp):

@@ -78,19 +78,32 @@ class TCvtOp(TileOp):
 
 @irdl_op_definition
 class TQuantOp(TileOp):
-    """Scales f32 to 8-bit integers: signed and symmetric, or unsigned with an offset."""
+    """Scales f32 to 8-bit integers: signed and symmetric, or unsigned with an offset. a3 needs `tmp`."""
 
     name = "pto.tquant"
     src = operand_def(TILE)
     fp = operand_def(TILE)
     offset = opt_operand_def(TILE)
     dst = operand_def(TILE)
+    tmp = opt_operand_def(TILE)
     quant_type = prop_def(QuantTypeAttr)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    OUTS: ClassVar = ("dst", "tmp")
     RULES: ClassVar = (_IN_VEC, elements("src offset", "f32"))
+    # The a3 headers scale `src` in place.
+    WRITES: ClassVar = ("src", "dst", "tmp")
 
-    def __init__(self, src: SSAValue, fp: SSAValue, dst: SSAValue, *, offset: SSAValue | None = None) -> None:
+    def __init__(
+        self,
+        src: SSAValue,
+        fp: SSAValue,
+        dst: SSAValue,
+        *,
+        offset: SSAValue | None = None,
+        tmp: SSAValue | None = None,
+    ) -> None:
         kind = QuantTypeAttr("INT8_ASYM" if offset else "INT8_SYM")
-        super().__init__(operands=[src, fp, offset, dst], properties={"quant_type": kind})
+        super().__init__(operands=[src, fp, offset, dst, tmp], properties={"quant_type": kind})
 
     def faults(self, arch: str) -> Iterator[str]:
         yield from super().faults(arch)

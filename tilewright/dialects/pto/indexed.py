@@ -72,7 +72,7 @@ class TGatherOp(TileOp):
     @classmethod
     def name_operands(cls, ins: list[SSAValue], outs: list[SSAValue]) -> dict[str, SSAValue | list[SSAValue]]:
         names = ("src", "kValue" if len(outs) > 1 else "indices", "tmp")
-        return dict(zip(names, ins)) | dict(zip(cls.OUTS, outs))
+        return dict([*zip(names, ins), *zip(cls.OUTS, outs)])
 
     def inputs(self) -> list[SSAValue]:
         return [value for value in (self.src, self.indices, self.kValue, self.tmp) if value]
@@ -105,7 +105,11 @@ class TGatherOp(TileOp):
 
 # Copies blocks of 32 bytes from `src0`, at the byte offsets in `src1`.
 TGatherBOp = BinaryOp.define(
-    "tgatherb", located("src0 src1 dst", "vec"), row_major("dst"), elements("src1", "i32")
+    "tgatherb",
+    located("src0 src1 dst", "vec"),
+    row_major("dst"),
+    elements("dst", f"{NUMBERS} f8"),
+    elements("src1", "i32"),
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, MemRefType
+from xdsl.dialects.builtin import AnyFloatConstr, IndexType, IntegerType, MemRefType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import AnyOf, IRDLOperation, OptionalDef, base, irdl_op_definition
 from xdsl.parser import Parser, UnresolvedOperand
@@ -17,7 +17,7 @@ from tilewright.dialects.pto.types import PartitionTensorViewType, TileBufType, 
 
 TILE = AnyOf.get(TileBufType, MemRefType)
 TILE_OR_VIEW = AnyOf.get(TileBufType, MemRefType, PartitionTensorViewType)
-NUMBER = base(IntegerType) | base(IndexType) | AnyFloat
+NUMBER = base(IntegerType) | base(IndexType) | AnyFloatConstr
 
 
 class Instruction(IRDLOperation):
@@ -45,7 +45,7 @@ class Instruction(IRDLOperation):
 
     def named_operands(self) -> dict[str, SSAValue]:
         """The operands that are present. Those of a variadic `srcs` are `srcs0`, `srcs1` and so on."""
-        named = {}
+        named: dict[str, SSAValue] = {}
         for name, _ in self.get_irdl_definition().operands:
             value = getattr(self, name)
             if isinstance(value, tuple):
@@ -91,7 +91,7 @@ class Instruction(IRDLOperation):
         arch = declared_arch(self)
         faults = [next(self.faults(each), None) for each in ((arch,) if arch else ARCHES)]
         if all(faults):
-            raise VerifyException(f"'{self.name}' {faults[0]}")
+            raise VerifyException(faults[0])
 
 
 def parse_type_or_tile(parser: Parser) -> Attribute:
@@ -138,7 +138,7 @@ class TileOp(Instruction):
         spare = len(ins) - sum(not isinstance(d, OptionalDef) for _, d in definitions)
         optional = [name for name, d in definitions if isinstance(d, OptionalDef)]
         names = [name for name, _ in definitions if name not in optional[max(spare, 0) :]]
-        return dict(zip(names, ins)) | dict(zip(cls.OUTS, outs))
+        return dict([*zip(names, ins), *zip(cls.OUTS, outs)])
 
     @classmethod
     def parse_suffix(cls, parser: Parser, attributes: dict[str, Attribute]) -> dict[str, SSAValue]:

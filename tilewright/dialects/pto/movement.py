@@ -47,7 +47,7 @@ from tilewright.dialects.pto.rules import (
     tiles_named,
     where,
 )
-from tilewright.dialects.pto.types import TileBufType, space_of
+from tilewright.dialects.pto.types import TileBufType, byte_width, element_type_of, space_of
 
 _STORABLE = "i8 i16 i32 i64 f16 bf16 f32"
 _LOADS = (located("src", "gm"), located("dst", "vec mat"), same_width("src dst"))
@@ -92,7 +92,7 @@ class TLoadOp(TileOp):
 
     @classmethod
     def parse_suffix(cls, parser: Parser, attributes: dict[str, Attribute]) -> dict[str, SSAValue]:
-        operands = {}
+        operands: dict[str, SSAValue] = {}
         while option := parser.parse_optional_keyword_in(cls.OPTIONS):
             parser.parse_punctuation("=")
             if option == "pad_mode":
@@ -229,7 +229,14 @@ class _ScaledMoveOp(TileOp):
 
 
 TMovFpOp = _ScaledMoveOp.define("tmov.fp", *_QUANTISES_TO_MAT)
-TStoreFpOp = _ScaledMoveOp.define("tstore_fp", *_QUANTISES, located("dst", "gm"))
+
+
+@irdl_op_definition
+class TStoreFpOp(_ScaledMoveOp):
+    """Stores an accumulator, scaling each column by an entry of `fp`."""
+
+    name = "pto.tstore_fp"
+    RULES: ClassVar = (*_QUANTISES, located("dst", "gm"))
 
 
 class _AtPositionOp(TileOp):
@@ -315,7 +322,14 @@ TTransOp = UnaryScratchOp.define("ttrans", *_REARRANGES, same_element("src dst")
 TConcatOp = BinaryOp.define(
     "tconcat", *_REARRANGES, same_element("src0 src1 dst"), same_valid("src0 src1 dst", axes=(0,))
 )
-TPackOp = UnaryOp.define("tpack", only_a5, *_REARRANGES, same_valid("src dst"))
+
+
+def _narrows(operands: OperandTypes, arch: str) -> Iterator[str]:
+    if not 4 >= byte_width(element_type_of(operands["src"])) > byte_width(element_type_of(operands["dst"])):
+        yield "needs elements of 16 or 32 bits in src, and narrower ones in dst"
+
+
+TPackOp = UnaryOp.define("tpack", only_a5, *_REARRANGES, same_valid("src dst"), _narrows)
 
 
 @irdl_op_definition

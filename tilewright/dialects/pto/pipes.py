@@ -27,8 +27,8 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tilewright.dialects.forms import require
 from tilewright.dialects.pto.attributes import AddressSpaceAttr
-from tilewright.dialects.pto.buffers import require
 from tilewright.dialects.pto.indexed import POINTER
 from tilewright.dialects.pto.instruction import TILE, Instruction, parse_operand_group, print_with_type
 from tilewright.dialects.pto.rules import located
@@ -37,6 +37,7 @@ from tilewright.dialects.pto.types import PipeType, space_of
 
 # The bits of `dir_mask`.
 CUBE_TO_VECTOR, VECTOR_TO_CUBE, BOTH_WAYS = 1, 2, 3
+CONSUMER_SPACES = {CUBE_TO_VECTOR: "vec", VECTOR_TO_CUBE: "mat"}
 # The values of `split`: how the two vector cores share a tile.
 NO_SPLIT, SPLIT_ROWS, SPLIT_COLUMNS = 0, 1, 2
 
@@ -72,10 +73,10 @@ class ReserveBufferOp(IRDLOperation):
         super().__init__(properties=properties, result_types=[i32])
 
     def verify_(self) -> None:
-        require(self, self.size.value.data > 0, "needs a size above zero")
-        require(self, self.space.data in ("vec", "mat"), "reserves vec or mat memory only")
-        require(self, self.autoAlloc.value.data or self.base is not None, "needs a base, or `auto = true`")
-        require(self, self.base is None or self.base.value.data >= 0, "cannot have a negative base")
+        require(self.size.value.data > 0, "needs a size above zero")
+        require(self.space.data in ("vec", "mat"), "reserves vec or mat memory only")
+        require(self.autoAlloc.value.data or self.base is not None, "needs a base, or `auto = true`")
+        require(self.base is None or self.base.value.data >= 0, "cannot have a negative base")
 
 
 @irdl_op_definition
@@ -104,8 +105,8 @@ class PipeEndOp(IRDLOperation):
         return self.dir_mask.value.data
 
     def verify_(self) -> None:
-        require(self, CUBE_TO_VECTOR <= self.direction <= BOTH_WAYS, "takes 1, 2 or 3 as dir_mask")
-        require(self, self.slot_size.value.data > 0, "needs a slot_size above zero")
+        require(CUBE_TO_VECTOR <= self.direction <= BOTH_WAYS, "takes 1, 2 or 3 as dir_mask")
+        require(self.slot_size.value.data > 0, "needs a slot_size above zero")
 
 
 class PipeInitOp(PipeEndOp):
@@ -134,13 +135,9 @@ class PipeInitOp(PipeEndOp):
         PipeEndOp.verify_(self)
         addresses = [value for value in self.operands if value is not self.slot_buffer]
         two_way = self.direction == BOTH_WAYS
-        require(
-            self, len(addresses) == 1 + two_way, "takes a second local address exactly when dir_mask is 3"
-        )
-        require(
-            self, 1 <= self.local_slots <= self.slot_num.value.data, "needs from one to slot_num local slots"
-        )
-        require(self, self.flag_base is None or self.flag_base.value.data >= 0, "has a negative flag_base")
+        require(len(addresses) == 1 + two_way, "takes a second local address exactly when dir_mask is 3")
+        require(1 <= self.local_slots <= self.slot_num.value.data, "needs from one to slot_num local slots")
+        require(self.flag_base is None or self.flag_base.value.data >= 0, "has a negative flag_base")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -239,7 +236,7 @@ class SplitOp(IRDLOperation):
     split = prop_def(IntegerAttr[I8])
 
     def verify_(self) -> None:
-        require(self, NO_SPLIT <= self.split.value.data <= SPLIT_COLUMNS, "takes 0, 1 or 2 as split")
+        require(NO_SPLIT <= self.split.value.data <= SPLIT_COLUMNS, "takes 0, 1 or 2 as split")
 
 
 SPLIT_FORMAT = "`{` `split` `=` $split `}` attr-dict"

@@ -59,6 +59,15 @@ def elements(names: str, a3: str, a5: str | None = None) -> Rule:
     return rule
 
 
+def signed_on_a3(names: str) -> Rule:
+    def rule(operands: OperandTypes, arch: str) -> Iterator[str]:
+        for name, type in _present(operands, names):
+            if arch == "a3" and str(element_type_of(type)).startswith("u"):
+                yield f"takes no unsigned integers as {name} on a3, so not {element_type_of(type)}"
+
+    return rule
+
+
 def _same(names: str, what: str, key: Callable[[Attribute], object]) -> Rule:
     def rule(operands: OperandTypes, arch: str) -> Iterator[str]:
         present = _present(operands, names)

@@ -19,6 +19,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tilewright.dialects.forms import require
 from tilewright.dialects.pto.attributes import (
     PIPE_OF_OP_KIND,
     EventAttr,
@@ -26,7 +27,6 @@ from tilewright.dialects.pto.attributes import (
     PipeEventTypeAttr,
     SyncOpTypeAttr,
 )
-from tilewright.dialects.pto.buffers import require
 from tilewright.dialects.pto.instruction import TILE_OR_VIEW
 from tilewright.dialects.pto.target import PIPES
 from tilewright.dialects.pto.types import EventIdArrayType
@@ -51,7 +51,7 @@ class FlagOp(IRDLOperation):
         return self.operands[0] if self.operands else EventAttr.CASES.index(self.properties["event_id"].data)  # type: ignore[attr-defined]
 
     def verify_(self) -> None:
-        require(self, set(self.route) <= set(PIPES), f"joins two of {', '.join(PIPES)}")
+        require(set(self.route) <= set(PIPES), f"joins two of {', '.join(PIPES)}")
 
 
 class _PipeFlagOp(FlagOp):
@@ -150,7 +150,7 @@ class BarrierOp(IRDLOperation):
         return self.pipe.data
 
     def verify_(self) -> None:
-        require(self, self.held_pipe in (*PIPES, "PIPE_ALL"), f"takes PIPE_ALL or one of {', '.join(PIPES)}")
+        require(self.held_pipe in (*PIPES, "PIPE_ALL"), f"takes PIPE_ALL or one of {', '.join(PIPES)}")
 
 
 @irdl_op_definition
@@ -202,7 +202,7 @@ class BufferTokenOp(IRDLOperation):
         return PIPE_OF_OP_KIND[self.op_type.data]
 
     def verify_(self) -> None:
-        require(self, 0 <= self.buf_id.value.data < 32, "takes a token from 0 to 31")
+        require(0 <= self.buf_id.value.data < 32, "takes a token from 0 to 31")
 
 
 @irdl_op_definition
@@ -234,14 +234,15 @@ class CrossCoreOp(IRDLOperation):
         return self.event_id.value.data if self.event_id is not None else self.operands[0]
 
     def verify_(self) -> None:
-        require(self, (self.event_id is None) != (self.event_id_dyn is None), "needs exactly one event id")
-        require(self, self.pipe.data in PIPES, f"takes one of {', '.join(PIPES)}")
+        require((self.event_id is None) != (self.event_id_dyn is None), "needs exactly one event id")
+        require(self.pipe.data in PIPES, f"takes one of {', '.join(PIPES)}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         pipe = PipeAttr.parse_parameter(parser)
         parser.parse_punctuation(",")
-        op = cls(pipe, parser.parse_optional_operand() or parser.parse_integer())
+        dynamic = parser.parse_optional_unresolved_operand()
+        op = cls(pipe, parser.resolve_operand(dynamic, IndexType()) if dynamic else parser.parse_integer())
         for name, value in parser.parse_optional_attr_dict().items():
             (op.properties if name in cls.get_irdl_definition().properties else op.attributes)[name] = value
         return op
@@ -266,11 +267,13 @@ class SyncSetOp(CrossCoreOp):
     @property
     def reaches_both_on_a5(self) -> bool:
         """Whether the one op signals both vector cores."""
-        return self.pipe.data == "PIPE_FIX" and not (isinstance(self.event, int) and self.event >= SECOND_VECTOR_CORE)
+        return self.pipe.data == "PIPE_FIX" and not (
+            isinstance(self.event, int) and self.event >= SECOND_VECTOR_CORE
+        )
 
     def verify_(self) -> None:
         super().verify_()
-        require(self, 0 <= self.ffts_mode.value.data <= 2, "takes an ffts_mode from 0 to 2")
+        require(0 <= self.ffts_mode.value.data <= 2, "takes an ffts_mode from 0 to 2")
 
 
 @irdl_op_definition

@@ -20,7 +20,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import NoTerminator, Pure
 
-from tilewright.dialects.pto.buffers import require
+from tilewright.dialects.forms import require
 from tilewright.dialects.pto.indexed import POINTER
 from tilewright.dialects.pto.instruction import NUMBER, TILE, TILE_OR_VIEW, Instruction, TileOp
 from tilewright.dialects.pto.rules import OperandTypes, elements, located, same_element
@@ -183,11 +183,19 @@ class PrintOp(IRDLOperation):
     def __init__(self, format: str, scalar: SSAValue) -> None:
         super().__init__(operands=[scalar], properties={"format": StringAttr(format)})
 
+    def format_with_length(self, length: str) -> str:
+        """The format, with another length modifier in its conversion."""
+        return re.sub(
+            r"%%|(%[-+ #0-9.]*)[hlzjt]*",
+            lambda found: found[1] + length if found[1] else "%%",
+            self.format.data,
+        )
+
     def verify_(self) -> None:
         kinds = "diuxX" if isinstance(self.scalar.type, IndexType | IntegerType) else "fFeEgG"
-        one_number = rf"[^%]*(%[-+ #0]*\d{{0,3}}(\.\d{{0,3}})?[hlzjt]{{0,2}}[{kinds}])?[^%]*"
-        fits = re.fullmatch(one_number, self.format.data.replace("%%", ""))
-        require(self, fits, f"needs a format with at most one conversion, for {self.scalar.type}")
+        text, conversion = "([^%]|%%)*", rf"%[-+ #0]*\d{{0,3}}(\.\d{{0,3}})?[hlzjt]{{0,2}}[{kinds}]"
+        fits = re.fullmatch(f"{text}({conversion}{text})?", self.format.data)
+        require(fits, f"needs a format with at most one conversion, for {self.scalar.type}")
 
 
 @irdl_op_definition

@@ -85,5 +85,5 @@ def placement_fault(arch: str, space: str, address: int, size: int) -> str | Non
 
 
 def finishes_in_order(arch: str, pipe: str) -> bool:
-    """Whether each instruction of a pipe sees the results of the one before it, with no barrier between them."""
+    """Whether each instruction of a pipe sees the results of the one before it without a barrier."""
     return pipe == "PIPE_S" or (pipe, arch) == ("PIPE_V", "a5")

@@ -1,5 +1,6 @@
 """The types of the `pto` dialect: pointers and views into global memory, on-chip tiles, and handles."""
 
+import re
 from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from xdsl.dialects.builtin import (
     IntAttr,
     IntegerType,
     MemRefType,
+    NoneAttr,
+    StridedLayoutAttr,
 )
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
@@ -31,6 +34,8 @@ from tilewright.dialects.pto.attributes import (
 BLOCK_BYTES = 32
 ON_CHIP_SPACES = ("vec", "mat", "left", "right", "acc", "bias", "scaling")
 
+_ELEMENTS = re.compile(r"i1|[su]?i(8|16|32|64)|b?f16|f32|f64|f8E4M3(FN)?|f8E5M2|f8E8M0FNU")
+
 Sizes = tuple[int | None, ...]
 
 
@@ -39,8 +44,13 @@ def byte_width(element: Attribute) -> int:
     return max(element.bitwidth // 8, 1)
 
 
+def is_element(type: Attribute) -> bool:
+    """Whether Ascend memory can hold elements of this type."""
+    return _ELEMENTS.fullmatch(str(type)) is not None
+
+
 def _verify_element(element: Attribute) -> None:
-    if not isinstance(element, IntegerType | AnyFloat) or element.bitwidth not in (1, 8, 16, 32, 64):
+    if not is_element(element):
         raise VerifyException(f"{element} is not an element type of Ascend memory")
 
 
@@ -318,13 +328,28 @@ def view_shape(type: Attribute) -> Sizes:
     return type.shape
 
 
+def memref_fault(type: Attribute) -> str | None:
+    """Why a memref is neither a view of global memory nor a tile."""
+    if not isinstance(type, MemRefType):
+        return None
+    if not is_element(type.element_type):
+        return "whose elements Ascend memory cannot hold"
+    if space_of(type) != "gm":
+        return (
+            None
+            if all(view_shape(type))
+            else "which is on the chip, so its sizes must be static and above zero"
+        )
+    return None if isinstance(type.layout, NoneAttr | StridedLayoutAttr) else "whose layout is not strided"
+
+
 def tile_of_type(type: Attribute) -> Tile | None:
     """The tile that a type describes. An on-chip memref is one too, with its leading axes merged."""
     if isinstance(type, TileBufType):
         return type.data
     if isinstance(type, MemRefType) and (space := space_of(type)) in ON_CHIP_SPACES:
-        if None in view_shape(type):
-            raise VerifyException(f"{type} is on the chip, so its shape must be static")
+        if fault := memref_fault(type):
+            raise VerifyException(f"has a {type}, {fault}")
         *leading, cols = type.get_shape() or (1,)
         return TileBufType.of(space, type.element_type, prod(leading), cols).data
     return None

@@ -29,7 +29,7 @@ class _Queue:
 
     slots: GlobalRef | None = None
     # For each core, the pushes that it has made, with what it knew at each.
-    pushes: dict[Core, list[tuple[Operation, Clock]]] = field(default_factory=lambda: defaultdict(list))
+    pushes: dict[Core, list[tuple[pto.TPushOp, Clock]]] = field(default_factory=lambda: defaultdict(list))
     pops: Counter[Core] = field(default_factory=Counter)
     frees: dict[Core, list[Clock]] = field(default_factory=lambda: defaultdict(list))
 
@@ -45,6 +45,8 @@ class Block:
         self.index = index
         self.count = count
         self.cores = cores
+        for core in cores:
+            core.partners = [other for other in cores if other.kind != core.kind]
         self._compute = compute
         self._queues: dict[tuple[int, int], dict[int, _Queue]] = defaultdict(lambda: defaultdict(_Queue))
         self._opened: Counter[tuple[Core, int]] = Counter()
@@ -53,7 +55,16 @@ class Block:
 
     def _others(self, core: Core) -> list[Core]:
         """The cores of the other kind. A block with one core plays both parts."""
-        return [other for other in self.cores if other.kind != core.kind] or [core]
+        return core.partners or [core]
+
+    def _far_end(self, op: pto.TransferOp, core: Core) -> list[Core]:
+        """On a5, a pipe that is not split has only the first vector core at its end."""
+        alone = core.arch == "a5" and op.split.value.data == pto.NO_SPLIT
+        if alone and core.subblock:
+            core.report(
+                "pipe deadlock", op, f"runs on {core.name}, which a5 leaves out of a pipe that is not split"
+            )
+        return self._others(core)[: 1 if alone else None]
 
     def open(self, op: pto.PipeInitOp, core: Core, *operands: GlobalRef | int) -> PipeEnd:
         flag = op.flag_base.value.data if op.flag_base is not None else 0
@@ -100,14 +111,14 @@ class Block:
             core.report(
                 "race",
                 op,
-                f"in block {self.index} uses bytes of {memory.name} that {mention(memory.slot_users[other])} uses in "
-                f"block {other}; offset each block's slot buffer with pto.addptr",
+                f"in block {self.index} uses bytes of {memory.name} that {mention(memory.slot_users[other])} "
+                f"uses in block {other}; offset each block's slot buffer with pto.addptr",
             )
         memory.slot_owners[pieces] = self.index + 1
         memory.slot_users[self.index] = op
 
     def push(self, op: pto.TPushOp, core: Core, tile: TileRef, end: PipeEnd) -> Iterator[Waiting]:
-        queue, consumers = end.queues[op.direction], self._others(core)
+        queue, consumers = end.queues[op.direction], self._far_end(op, core)
         number, count = len(queue.pushes[core]), op.end.slot_num.value.data
         # On a3 a pop frees its slot, and the producer hears of it in batches.
         batch = count if count <= 2 else count // 2
@@ -131,16 +142,14 @@ class Block:
         queue.pushes[core].append((op, lanes[0].signal()))
 
     def pop(self, op: pto.TPopOp, core: Core, tile: TileRef, end: PipeEnd) -> Iterator[Waiting]:
-        queue, producers = end.queues[op.direction], self._others(core)
+        queue, producers = end.queues[op.direction], self._far_end(op, core)
         number, (pipe,) = queue.pops[core], op.pipes(core.arch)
         yield Waiting(op, "a tile", lambda: all(len(queue.pushes[each]) > number for each in producers))
         for _, clock in (push for each in producers for push in queue.pushes[each][number : number + 1]):
             core.learn("PIPE_S" if end.slot_buffer else pipe, clock)
         queue.pops[core] += 1
-        tile.address = (
-            end.consumer_buffers[op.direction] + number % op.end.local_slots * op.end.slot_size.value.data
-        )
-        tile.memory, tile.checked = core.memory(tile.tile.space), False
+        skipped = number % op.end.local_slots * op.end.slot_size.value.data
+        tile.move(op, core.memory(tile.tile.space), end.consumer_buffers[op.direction] + skipped)
         if not end.slot_buffer and (earlier := number - op.end.local_slots) >= 0:
             for clock in queue.frees[core][earlier : earlier + 1]:
                 core.learn(pipe, clock)
@@ -165,7 +174,7 @@ class Block:
         producer = core.lanes[PRODUCER]
         producer.learn(core.lanes[pipe].signal())
         start = end.consumer_buffers[op.direction] + number % op.end.local_slots * size
-        memory = core.memory("vec" if op.direction == pto.CUBE_TO_VECTOR else "mat")
+        memory = core.memory(pto.CONSUMER_SPACES[op.direction])
         if 0 <= start < len(memory.data):
             pieces = slice(start // pto.BLOCK_BYTES, -(-(start + size) // pto.BLOCK_BYTES))
             core.touch(op, core.start(op, (PRODUCER,)), [(memory, pieces, True)])
@@ -213,5 +222,6 @@ class Block:
                 )
         for queue in (queue for queues in self._queues.values() for queue in queues.values()):
             for producer, pushes in list(queue.pushes.items()):
-                for op, _ in pushes[min(queue.pops[each] for each in self._others(producer)) :][:1]:
-                    producer.report("leftover tile", op, "pushes a tile that is never popped")
+                for push, _ in pushes[-1:]:
+                    if any(queue.pops[each] < len(pushes) for each in self._far_end(push, producer)):
+                        producer.report("leftover tile", push, "pushes a tile that is never popped")

@@ -1,4 +1,4 @@
-"""What `tcvt` does to each element."""
+"""What `tcvt`, and a scaled move out of the accumulator, do to each element."""
 
 from collections.abc import Callable
 
@@ -32,7 +32,7 @@ def _to_integers(values: np.ndarray, dtype: np.dtype, saturate: bool) -> np.ndar
 
 
 def convert(values: np.ndarray, dtype: np.dtype, rounding: str, saturate: bool | None) -> np.ndarray:
-    """Unless told otherwise, floats saturate to 32- and 64-bit integers, and everything else wraps or overflows."""
+    """By default, floats saturate to 32- and 64-bit integers, and everything else wraps or overflows."""
     to_whole = _TO_WHOLE.get(rounding, np.rint)
     from_integers = values.dtype.kind in "iu"
     if dtype.kind in "iu":
@@ -49,3 +49,15 @@ def convert(values: np.ndarray, dtype: np.dtype, rounding: str, saturate: bool |
     # Round to a whole number of units in the last place.
     unit = np.ldexp(1.0, np.maximum(np.frexp(exact)[1] - 1, info.minexp) - info.nmant)
     return np.where(np.isfinite(exact), to_whole(exact / unit) * unit, exact).astype(dtype)
+
+
+def quantise(values: np.ndarray, dtype: np.dtype, parameters: np.ndarray) -> np.ndarray:
+    """A parameter packs a 19-bit float scale at bit 13, a shift at 32, an offset at 37 and a sign at 46."""
+    fields = parameters.view(np.int64)
+    if dtype == np.int16:
+        return _to_integers(values >> (fields >> 32 & 15) + 1, dtype, saturate=True)
+    scaled = values.astype(np.float32) * (fields & 0xFFFFE000).astype(np.uint32).view(np.float32)
+    if dtype.kind not in "iu":
+        return convert(scaled, dtype, "RINT", saturate=True) if dtype != np.float32 else scaled
+    offset, lowest = ((fields >> 37 & 511) ^ 256) - 256, -128 * (fields >> 46 & 1)
+    return np.clip(np.rint(scaled + offset), lowest, lowest + 255).astype(np.int64).astype(dtype)

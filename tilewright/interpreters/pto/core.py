@@ -1,6 +1,6 @@
 """One core: its memories, its pipes and its flags, with the checks on every access."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from xdsl.ir import Operation
@@ -13,8 +13,12 @@ from tilewright.interpreters.pto.memory import GlobalRef, Memory, TileRef, on_ch
 # The producer of a pipe, in so far as it writes to this core's memory.
 PRODUCER = "the other end of the pipe"
 LANES_PER_CORE = len(pto.PIPES) + 1
-# These may start an instruction before the last has finished with its memory. The cube's pipes are taken not to.
+# These may start an instruction before the last is done with its memory. The cube's are taken not to.
 _OVERLAPPING_PIPES = ("PIPE_V", "PIPE_MTE2", "PIPE_MTE3")
+
+
+Handler = Callable[..., Any]
+"""Runs an op. Takes the core, then the op's operands."""
 
 
 class Core:
@@ -26,6 +30,8 @@ class Core:
         self.name = (
             "" if cores == 1 else "the cube core" if kind == "cube" else f"vector core {self.subblock}"
         )
+        # The block's cores of the other kind.
+        self.partners: list[Core] = []
         self._report = report
         self.lanes = {
             pipe: Lane(
@@ -70,7 +76,7 @@ class Core:
             self.report(
                 "misalignment" if ref.address % pto.BLOCK_BYTES else "overflow",
                 op,
-                f"has a tile that is {fault}",
+                f"has a tile{f', from {mention(ref.placed_by)},' if ref.placed_by else ''} that is {fault}",
             )
         pitch = max(ref.strides) * ref.dtype.itemsize
         if tile.slayout == "none_box" and pitch % pto.BLOCK_BYTES:

@@ -12,9 +12,9 @@ from xdsl.dialects.builtin import BoolAttr, ModuleOp
 
 from tilewright.dialects import pto
 from tilewright.interpreters.pto.block import Block, Waiting
-from tilewright.interpreters.pto.core import Core
+from tilewright.interpreters.pto.core import Core, Handler
 from tilewright.interpreters.pto.hazards import Report, failure, mention, stop_at
-from tilewright.interpreters.pto.instructions import Handler, has_values, instruction_handler, print_scalar
+from tilewright.interpreters.pto.instructions import has_values, instruction_handler, print_scalar
 from tilewright.interpreters.pto.memory import GlobalRef, TileRef
 from tilewright.interpreters.pto.references import reference_handler
 from tilewright.interpreters.pto.scalars import constant_value, scalar_function
@@ -221,7 +221,7 @@ class Machine:
             case pto.GetSubBlockNumOp():
                 return lambda core: sum(other.kind == core.kind for other in self._block.cores)
             case pto.PrintOp():
-                return lambda core, value: self._compute and print_scalar(op, value)
+                return lambda core, value: print_scalar(op, value) if self._compute else None
             case pto.SetFFTsOp():
                 return lambda core, memory: None
             case pto.TrapOp():

@@ -27,7 +27,7 @@ def dtype_of(element: Attribute) -> np.dtype:
     name = str(element)
     if name.startswith("ui"):
         return np.dtype(f"uint{name[2:]}")
-    return _DTYPES.get(name.replace("index", "i64").removeprefix("s"), np.dtype(np.uint8))
+    return _DTYPES[name.replace("index", "i64").removeprefix("s")]
 
 
 class Memory:
@@ -51,7 +51,7 @@ def on_chip_memory(name: str, size: int) -> Memory:
 
 
 class GlobalRef(NamedTuple):
-    """A pointer into global memory, or with a shape, a view. The offset is in bytes and strides in elements."""
+    """A pointer into global memory, or with a shape, a view. `offset` counts bytes, `strides` elements."""
 
     memory: Memory
     offset: int
@@ -119,19 +119,24 @@ def _tile_extent(tile: pto.Tile, strides: tuple[int, int]) -> tuple[int, np.ndar
 
 @dataclass
 class TileRef:
-    """A tile at an address. `strides` are those between its fractals, which a window takes from its parent."""
+    """A tile at an address. `strides` are those between its fractals. A window has its parent's."""
 
     memory: Memory
     address: int | None
     tile: pto.Tile
     valid: tuple[int, int]
     strides: tuple[int, int]
+    # The op that gave it its address, unless the host did.
+    placed_by: Operation | None = None
 
     def __post_init__(self) -> None:
         self.dtype = dtype_of(self.tile.element)
         self.extent, self._blocks = _tile_extent(self.tile, self.strides)
         # Whether the tile's place and shape have been found legal since they last changed.
         self.checked = False
+
+    def move(self, op: Operation, memory: Memory, address: int) -> None:
+        self.placed_by, self.memory, self.address, self.checked = op, memory, address, False
 
     def pieces(self) -> slice | np.ndarray:
         assert self.address is not None

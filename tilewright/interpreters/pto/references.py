@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from xdsl.dialects import memref
@@ -9,19 +10,20 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation
 
 from tilewright.dialects import pto
-from tilewright.interpreters.pto.core import Core
+from tilewright.interpreters.pto.core import Core, Handler
 from tilewright.interpreters.pto.hazards import Kind, failure
-from tilewright.interpreters.pto.instructions import Handler
 from tilewright.interpreters.pto.memory import GlobalRef, Memory, TileRef
 
 
-def new_tile(memory: Memory, address: int | None, tile: pto.Tile, given: Sequence[int] = ()) -> TileRef:
+def new_tile(
+    op: Operation | None, memory: Memory, address: int | None, tile: pto.Tile, given: Sequence[int] = ()
+) -> TileRef:
     """`given` fills in the valid sizes that the type leaves open. Without it, they are the whole tile."""
     sizes = iter(given)
     rows, cols = (
         next(sizes, whole) if valid is None else valid for valid, whole in zip(tile.valid, tile.shape)
     )
-    return TileRef(memory, address, tile, (rows, cols), tile.box_strides)
+    return TileRef(memory, address, tile, (rows, cols), tile.box_strides, op)
 
 
 def _subset(op: pto.SubsetOp) -> Handler:
@@ -42,7 +44,7 @@ def _subset(op: pto.SubsetOp) -> Handler:
         # With a single row or column, no stride is left to keep.
         single = (tile.rows if tile.blayout == "row_major" else tile.cols) == 1
         strides = tile.box_strides if single and tile.size % pto.BLOCK_BYTES == 0 else parent.strides
-        return TileRef(parent.memory, address, tile, (valid[0], valid[1]), strides)
+        return TileRef(parent.memory, address, tile, (valid[0], valid[1]), strides, op)
 
     return run
 
@@ -55,7 +57,9 @@ def _reinterpret(op: Operation) -> Handler:
             return replace(source, tile=tile)
         if source.extent != source.tile.size:
             raise failure(op, "cannot reinterpret a window whose rows are not consecutive")
-        return new_tile(source.memory, source.address, tile, valid or reshaped_valid(source, tile))
+        return new_tile(
+            source.placed_by, source.memory, source.address, tile, valid or reshaped_valid(source, tile)
+        )
 
     def reshaped_valid(source: TileRef, tile: pto.Tile) -> list[int]:
         kept = source.valid if tile.shape == source.tile.shape else source.valid[::-1]
@@ -83,8 +87,8 @@ def _memref_view(op: memref.ReinterpretCastOp | memref.SubviewOp) -> Handler:
     return run
 
 
-def _assign(core: Core, tile: TileRef, address: int) -> TileRef:
-    tile.memory, tile.address, tile.checked = core.memory(tile.tile.space), address, False
+def _assign(op: pto.TAssignOp, core: Core, tile: TileRef, address: int) -> TileRef:
+    tile.move(op, core.memory(tile.tile.space), address)
     return tile
 
 
@@ -125,17 +129,17 @@ def reference_handler(op: Operation) -> Handler | None:
         case pto.AllocTileOp() | pto.PointerCastOp() if op.addr:
             tile, count = pto.tile_of(op.result), len(op.operands) - bool(op.valid_row) - bool(op.valid_col)
             return lambda core, *operands: new_tile(
-                core.memory(tile.space), operands[0], tile, operands[count:]
+                op, core.memory(tile.space), operands[0], tile, operands[count:]
             )
         case pto.DeclarationOp():
             declared = pto.tile_of(op.result)
-            return lambda core: new_tile(core.memory(declared.space), None, declared)
+            return lambda core: new_tile(op, core.memory(declared.space), None, declared)
         case pto.SubsetOp():
             return _subset(op)
         case pto.ReinterpretOp() | pto.BindTileOp():
             return _reinterpret(op)
         case pto.TAssignOp():
-            return _assign
+            return partial(_assign, op)
         case pto.SetValidShapeOp():
             return _set_valid_shape
         case pto.DeclareEventIdArrayOp():

@@ -1,4 +1,4 @@
-"""`arith` on the scalar unit. Integers are Python's, kept signed, but for `i1`, which is 0 or 1. Floats are NumPy's."""
+"""`arith` on the scalar unit. Integers are Python's, signed but for `i1` (0 or 1). Floats are NumPy's."""
 
 import math
 import operator

@@ -1,15 +1,18 @@
-"""The values that tile ops compute within on-chip memory. Each rule takes the op, and its operands by name."""
+"""What tile ops compute within on-chip memory. Each rule takes the op, and its operands by name."""
 
 import operator
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from tilewright.dialects import pto
-from tilewright.interpreters.pto.conversion import convert
+from tilewright.interpreters.pto.conversion import convert, quantise
 from tilewright.interpreters.pto.memory import OutsideTile, TileRef
+
+_SCALED_BLOCK = 32
 
 Rule = Callable[..., None]
 RULES: dict[str, Rule] = {}
@@ -163,47 +166,88 @@ def _dequantise(op: pto.TileOp, src0: TileRef, src1: TileRef, src2: TileRef, dst
     dst.write((src0.read(dst.valid).astype(np.float32) - src2.read(column)) * src1.read(column))
 
 
-@_rule(*(f"t{kind}{form}" for kind in ("matmul", "gemv") for form in ("", ".acc", ".bias")))
-def _multiply(
+@_rule("tquant")
+def _quantise(
     op: pto.TileOp,
-    lhs: TileRef,
-    rhs: TileRef,
+    src: TileRef,
+    fp: TileRef,
     dst: TileRef,
-    acc_in: TileRef | None = None,
-    bias: TileRef | None = None,
+    offset: TileRef | None = None,
+    tmp: TileRef | None = None,
 ) -> None:
+    column = src.valid[0], 1
+    scaled = src.read() * fp.read(column) + (offset.read(column) if offset else 0)
+    dst.write(convert(scaled, dst.dtype, "RINT", saturate=True))
+
+
+@_rule("tpack")
+def _pack(op: pto.TileOp, src: TileRef, dst: TileRef) -> None:
+    dst.write(src.read().view(dst.dtype)[:, :: src.dtype.itemsize // dst.dtype.itemsize])
+
+
+def _block_scales(scales: TileRef, shape: tuple[int, int], axis: int) -> np.ndarray:
+    """One scale for each element, from one for each block of them along `axis`."""
+    rows, cols = (-(-size // _SCALED_BLOCK) if at == axis else size for at, size in enumerate(shape))
+    return scales.read((rows, cols)).astype(np.float32).repeat(_SCALED_BLOCK, axis)[: shape[0], : shape[1]]
+
+
+@_rule(*map("".join, product(("tmatmul", "tgemv"), ("", ".mx"), ("", ".acc", ".bias"))))
+def _multiply(op: pto.TileOp, lhs: TileRef, rhs: TileRef, dst: TileRef, **others: TileRef) -> None:
     (rows, depth), cols = lhs.valid, rhs.valid[1]
     # Sums of 8-bit products are exact in f64, where NumPy has a fast product.
     exact = np.float64 if dst.dtype.kind in "iu" else np.float32
-    product = (lhs.read().astype(exact) @ rhs.read((depth, cols)).astype(exact)).astype(dst.dtype)
-    if acc_in:
-        product += acc_in.read((rows, cols))
-    if bias:
-        product += bias.read((1, cols))
-    dst.write(product)
+    left, right = lhs.read().astype(exact), rhs.read((depth, cols)).astype(exact)
+    if "lhs_scale" in others:
+        left *= _block_scales(others["lhs_scale"], (rows, depth), axis=1)
+        right *= _block_scales(others["rhs_scale"], (depth, cols), axis=0)
+    result = (left @ right).astype(dst.dtype)
+    if "acc_in" in others:
+        result += others["acc_in"].read((rows, cols))
+    if "bias" in others:
+        result += others["bias"].read((1, cols))
+    dst.write(result)
 
 
-def transferred(values: np.ndarray, space: str, dtype: np.dtype, relu: bool = False) -> np.ndarray:
+def transferred(
+    values: np.ndarray,
+    space: str,
+    dtype: np.dtype,
+    relu: bool = False,
+    fp: TileRef | None = None,
+    preQuantScalar: int | None = None,
+) -> np.ndarray:
     """Elements as they arrive. Only what leaves the accumulator is converted: other moves copy bits."""
     if space != "acc" and values.dtype.itemsize == dtype.itemsize:
         return values.view(dtype)
-    return (np.maximum(values, 0) if relu else values).astype(dtype)
+    values = np.maximum(values, 0) if relu else values
+    if fp:
+        return quantise(values, dtype, fp.read((1, values.shape[1])))
+    return (
+        values.astype(dtype)
+        if preQuantScalar is None
+        else quantise(values, dtype, np.array([preQuantScalar]))
+    )
 
 
-@_rule("tmov")
-def _move(op: pto.TMovOp, src: TileRef, dst: TileRef) -> None:
+@_rule("tmov", "tmov.fp")
+def _move(op: pto.TileOp, src: TileRef, dst: TileRef, **scales: Any) -> None:
     shape = min(src.valid[0], dst.tile.rows), min(src.valid[1], dst.tile.cols)
-    dst.write(transferred(src.read(shape), src.tile.space, dst.dtype, op.relu))
+    relu = isinstance(op, pto.TMovOp) and op.relu
+    dst.write(transferred(src.read(shape), src.tile.space, dst.dtype, relu, **scales))
 
 
-@_rule("textract")
-def _extract(op: pto.TileOp, src: TileRef, row: int, col: int, dst: TileRef) -> None:
-    dst.write(transferred(src.read(dst.valid, (row, col)), src.tile.space, dst.dtype))
+@_rule("textract", "textract_fp")
+def _extract(
+    op: pto.TileOp, src: TileRef, row: int, col: int, dst: TileRef, fp: TileRef | None = None
+) -> None:
+    dst.write(transferred(src.read(dst.valid, (row, col)), src.tile.space, dst.dtype, fp=fp))
 
 
-@_rule("tinsert")
-def _insert(op: pto.TileOp, src: TileRef, row: int, col: int, dst: TileRef) -> None:
-    dst.write(transferred(src.read(), src.tile.space, dst.dtype), (row, col))
+@_rule("tinsert", "tinsert_fp")
+def _insert(
+    op: pto.TileOp, src: TileRef, row: int, col: int, dst: TileRef, fp: TileRef | None = None
+) -> None:
+    dst.write(transferred(src.read(), src.tile.space, dst.dtype, fp=fp), (row, col))
 
 
 def padding(tile: TileRef, shape: tuple[int, int]) -> np.ndarray:
@@ -275,6 +319,6 @@ def _triangle(op: pto.TTriOp, diagonal: int, dst: TileRef) -> None:
     dst.write(above >= diagonal if op.upperOrLower.value.data else above <= diagonal)
 
 
-@_rule("tprefetch")
-def _prefetch(op: pto.TileOp, **operands: Any) -> None:
-    """Changes only how fast later loads are."""
+@_rule("tprefetch", "tget_scale_addr")
+def _no_values(op: pto.TileOp, **operands: Any) -> None:
+    """One only warms a cache. The other moves a tile of scales, which the engine can read where it is."""

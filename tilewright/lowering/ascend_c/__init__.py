@@ -1,7 +1,12 @@
 """From `pto`, after `pipelines.pto.pto_passes`, to C++ against the pto-isa headers."""
 
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.target import Target
 
 from tilewright.analysis.pto.origins import Origins, callees_first
 from tilewright.dialects import pto
@@ -10,10 +15,12 @@ from tilewright.lowering.ascend_c.functions import write_function
 from tilewright.lowering.ascend_c.spelling import Names
 from tilewright.lowering.ascend_c.writer import Writer
 
-_PREAMBLE = '#include "pto/pto-inst.hpp"\n\nusing namespace pto;'
+# The headers use the fixed-width integers without including them.
+_PREAMBLE = '#include <cstdint>\n\n#include "pto/pto-inst.hpp"\n\nusing namespace pto;'
 
 
-def emit(module: ModuleOp) -> str:
+def emit(module: ModuleOp, *, trace_pointers: bool = False) -> str:
+    """With `trace_pointers`, each pointer addition gets the comment that `ptoas` scripts search for."""
     declarations = [op for op in module.ops if isinstance(op, func.FuncOp) and not op.body.blocks]
     functions = declarations + callees_first(module)
     names = Names()
@@ -21,7 +28,17 @@ def emit(module: ModuleOp) -> str:
     origins, entries = Origins(module), pto.entry_functions(module)
     parts = [_PREAMBLE]
     for function in functions:
-        out = Writer(pto.arch_of(module), origins, identifiers)
+        out = Writer(pto.arch_of(module), origins, identifiers, trace_pointers)
         write_function(out, function, function in entries)
         parts.append("\n".join(out.lines))
     return "\n\n".join(parts) + "\n"
+
+
+@dataclass(frozen=True)
+class CppTarget(Target):
+    """Ascend C++, from `pto` that has its addresses."""
+
+    name = "cpp"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        output.write(emit(module))

@@ -39,7 +39,9 @@ def _declare(out: Writer, targets: Sequence[SSAValue], initial: Sequence[SSAValu
     return variables
 
 
-def _pass_on(out: Writer, sources: Sequence[SSAValue], targets: Sequence[SSAValue], variables: _Variables) -> None:
+def _pass_on(
+    out: Writer, sources: Sequence[SSAValue], targets: Sequence[SSAValue], variables: _Variables
+) -> None:
     """Assign all at once: a variable that is both read and changed is saved first."""
     moves = [
         (type, name, text)
@@ -129,7 +131,10 @@ def _plain_type(function: Operation, type: Attribute) -> str:
 def write_function(out: Writer, function: func.FuncOp, is_entry: bool) -> None:
     name, results = out.functions[function.sym_name.data], function.function_type.outputs.data
     if len(results) > (0 if is_entry else 1):
-        raise error_at(function, "is a kernel, so it cannot return a value" if is_entry else "can return one value at most")
+        raise error_at(
+            function,
+            "is a kernel, so it cannot return a value" if is_entry else "can return one value at most",
+        )
     result = _plain_type(function, results[0]) if results else "void"
     if not function.body.blocks:
         types = (_plain_type(function, type) for type in function.function_type.inputs)

@@ -1,4 +1,4 @@
-"""Tile instructions as calls into the pto-isa headers. Most are their own name, with the destination first."""
+"""Tile instructions as calls into the pto-isa headers: mostly their own name, with the destination first."""
 
 from xdsl.dialects.builtin import IntegerType, Signedness
 from xdsl.ir import SSAValue
@@ -25,7 +25,9 @@ def _unsigned(out: Writer, value: SSAValue, valid_cols: int | None = None) -> st
     """The headers want masks and indices unsigned, where the IR often has no sign."""
     tile = out.tile(value)
     element = IntegerType(8 * pto.byte_width(tile.element), Signedness.UNSIGNED)
-    wanted = tile._replace(element=element, valid=(tile.valid[0], min(valid_cols, tile.cols) if valid_cols else tile.valid[1]))
+    wanted = tile._replace(
+        element=element, valid=(tile.valid[0], min(valid_cols, tile.cols) if valid_cols else tile.valid[1])
+    )
     if wanted == tile:
         return out.texts[value]
     name = out.names.fresh(f"{out.texts[value]}_bits")
@@ -63,8 +65,13 @@ def _in_two_steps(out: Writer, op: pto.TileOp) -> None:
 def _store(out: Writer, op: pto.TStoreOp) -> None:
     view, *rest = _arguments(out, op)
     types = [out.declared_type(op.src), f"decltype({view})"]
-    atomic, relu = f"AtomicType::{camel_case(op.atomicType.data)}", f"ReluPreMode::{camel_case(op.reluPreMode.data)}"
-    parameters = [*types, atomic, relu] if op.relu else [*types, atomic] if op.atomicType.data != "atomic_none" else []
+    atomic, relu = (
+        f"AtomicType::{camel_case(op.atomicType.data)}",
+        f"ReluPreMode::{camel_case(op.reluPreMode.data)}",
+    )
+    parameters = (
+        [*types, atomic, relu] if op.relu else [*types, atomic] if op.atomicType.data != "atomic_none" else []
+    )
     phase = [] if op.stPhase.data == "unspecified" else [f"STPhase::{camel_case(op.stPhase.data)}"]
     out.call(template("TSTORE", phase + parameters), view, *rest)
 
@@ -74,7 +81,10 @@ def _move(out: Writer, op: pto.TMovOp) -> None:
     options = [f"AccToVecMode::{camel_case(op.accToVecMode.data)}"] if op.accToVecMode else []
     options += ["ReluPreMode::NormalRelu"] * op.relu
     types = [out.declared_type(tile) for tile in (op.dst, op.src, op.fp) if tile and options]
-    out.call(template("TMOV_FP" if op.fp and not op.accToVecMode else "TMOV", types + options), *_arguments(out, op))
+    out.call(
+        template("TMOV_FP" if op.fp and not op.accToVecMode else "TMOV", types + options),
+        *_arguments(out, op),
+    )
 
 
 @writes(pto.TCmpOp, pto.TCmpSOp)
@@ -102,13 +112,18 @@ def _column_sum(out: Writer, op: pto.TColSumOp) -> None:
 @writes(pto.TCvtOp)
 def _convert(out: Writer, op: pto.TCvtOp) -> None:
     rounding = f"RoundMode::CAST_{op.rmode.data.removeprefix('CAST_')}"
-    out.call("TCVT", *_arguments(out, op), rounding, op.sat_mode and f"SaturationMode::{op.sat_mode.data}")
+    saturation = f"SaturationMode::{op.sat_mode.data}" if op.sat_mode else None
+    out.call("TCVT", *_arguments(out, op), rounding, saturation)
 
 
 @writes(pto.TQuantOp)
 def _quantise(out: Writer, op: pto.TQuantOp) -> None:
     offset = op.offset and f"&{out.texts[op.offset]}"
-    out.call(f"TQUANT<QuantType::{op.quant_type.data}>", op.dst, op.src, op.fp, offset)
+    call = f"TQUANT<QuantType::{op.quant_type.data}>", op.dst, op.src, op.fp
+    if op.tmp:
+        out.call_by_build(simulator=[*call, offset], device=[*call, op.tmp, offset])
+    else:
+        out.call(*call, offset)
 
 
 @writes(pto.TCIOp)
@@ -147,10 +162,14 @@ def _merge(out: Writer, op: pto.TMrgSortOp) -> None:
 @writes(pto.TGatherOp)
 def _gather(out: Writer, op: pto.TGatherOp) -> None:
     if op.maskPattern:
-        parameters = [out.declared_type(op.dst), out.declared_type(op.src), f"MaskPattern::{op.maskPattern.data}"]
+        parameters = [
+            out.declared_type(op.dst),
+            out.declared_type(op.src),
+            f"MaskPattern::{op.maskPattern.data}",
+        ]
         out.call(template("TGATHER", parameters), op.dst, op.src)
     elif op.kValue and op.cdst and op.tmp:
-        # The headers read the value to compare with from a tile, so it waits in the last block of the scratch.
+        # The headers read the value to compare with from a tile, so it goes in the scratch's last block.
         tmp, element = out.tile(op.tmp), pto.tile_of(op.src).element
         holder = pto.TileBufType.of("vec", element, 1, pto.BLOCK_BYTES // pto.byte_width(element)).data
         name = out.names.fresh("k_value")
@@ -201,7 +220,11 @@ def _store_scalar(out: Writer, op: pto.StoreScalarOp) -> None:
 @writes(pto.BuildAsyncSessionOp)
 def _open_session(out: Writer, op: pto.BuildAsyncSessionOp) -> None:
     given = {name: str(value).split(" : ")[0] for name, value in op.properties.items()}
-    config = [given.get("block_bytes", "32768"), given.get("comm_block_offset", "0"), given.get("queue_num", "1")]
+    config = [
+        given.get("block_bytes", "32768"),
+        given.get("comm_block_offset", "0"),
+        given.get("queue_num", "1"),
+    ]
     out.line(f"{out.type_of(op.session)} {out.name(op.session, 'session')};")
     out.call(
         "pto::comm::BuildAsyncSession",

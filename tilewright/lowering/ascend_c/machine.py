@@ -1,5 +1,6 @@
 """Flags, pipes, core ids and debugging aids in C++."""
 
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import pto
@@ -49,7 +50,11 @@ def _signal(out: Writer, op: pto.SyncSetOp) -> None:
         for offset in ("", f" + {pto.SECOND_VECTOR_CORE}")[: 1 + op.reaches_both_on_a5]:
             out.call("set_intra_block", op.pipe.data, _event(out, op.event) + offset)
     else:
-        out.call("ffts_cross_core_sync", op.pipe.data, f"getFFTSMsg({op.ffts_mode.value.data}, {_event(out, op.event)})")
+        out.call(
+            "ffts_cross_core_sync",
+            op.pipe.data,
+            f"getFFTSMsg({op.ffts_mode.value.data}, {_event(out, op.event)})",
+        )
 
 
 @writes(pto.SyncWaitOp)
@@ -107,15 +112,12 @@ def _transfer(out: Writer, op: pto.TransferOp) -> None:
 
 @writes(pto.PrintOp)
 def _print(out: Writer, op: pto.PrintOp) -> None:
-    for condition, function in (("#if defined(__CPU_SIM)", "std::printf"), ("#else", "cce::printf")):
-        out.line(condition)
-        out.call(function, string_literal(op.format.data), f"{out.type_of(op.scalar).replace('half', 'float')}({out.texts[op.scalar]})")
-    out.line("#endif")
+    """The number is widened, and the format's length changed to match, as `printf` checks nothing."""
+    is_float = isinstance(op.scalar.type, AnyFloat)
+    number = f"{'float' if is_float else 'static_cast<long long>'}({out.texts[op.scalar]})"
+    out.call("cce::printf", string_literal(op.format_with_length("" if is_float else "ll")), number)
 
 
 @writes(pto.TrapOp)
 def _trap(out: Writer, op: pto.TrapOp) -> None:
-    for condition, function in (("#if defined(__CPU_SIM)", "std::abort"), ("#else", "trap")):
-        out.line(condition)
-        out.call(function)
-    out.line("#endif")
+    out.call_by_build(simulator=["std::abort"], device=["trap"])

@@ -34,7 +34,9 @@ def _texts(out: Writer, entries: Iterable[int | SSAValue]) -> list[str]:
     return [str(entry) if isinstance(entry, int) else out.texts[entry] for entry in entries]
 
 
-def _define_view(out: Writer, value: SSAValue, address: str, shape: Sequence[str], strides: Sequence[str]) -> None:
+def _define_view(
+    out: Writer, value: SSAValue, address: str, shape: Sequence[str], strides: Sequence[str]
+) -> None:
     if address.isidentifier():
         out.texts[value] = address
     else:
@@ -44,7 +46,10 @@ def _define_view(out: Writer, value: SSAValue, address: str, shape: Sequence[str
 
 @writes(pto.AddPtrOp)
 def _add_pointer(out: Writer, op: pto.AddPtrOp) -> None:
-    out.define(op.result, f"{out.texts[op.ptr]} + {out.texts[op.offset]}")
+    total = f"{out.texts[op.ptr]} + {out.texts[op.offset]}"
+    out.define(op.result, total)
+    if out.trace_pointers:
+        out.line(f"/* ADDPTR_TRACE: {out.texts[op.result]} = {total} */")
 
 
 @writes(pto.MakeTensorViewOp)
@@ -55,7 +60,9 @@ def _make_view(out: Writer, op: pto.MakeTensorViewOp) -> None:
 @writes(pto.PartitionViewOp)
 def _partition(out: Writer, op: pto.PartitionViewOp) -> None:
     pointer, _, strides = out.views[op.source]
-    _define_view(out, op.result, _offset(pointer, _texts(out, op.offsets), strides), _texts(out, op.sizes), strides)
+    _define_view(
+        out, op.result, _offset(pointer, _texts(out, op.offsets), strides), _texts(out, op.sizes), strides
+    )
 
 
 @writes(memref.ReinterpretCastOp, memref.SubviewOp)
@@ -72,7 +79,8 @@ def _memref_view(out: Writer, op: memref.ReinterpretCastOp | memref.SubviewOp) -
     if len(sizes) != len(pto.view_shape(op.result.type)):
         raise error_at(op, "cannot drop axes in PTO")
     steps = [
-        out.temporary("int64_t", "stride", step) if "*" in step else step for step in map(_product, strides, source.strides)
+        out.temporary("int64_t", "stride", step) if "*" in step else step
+        for step in map(_product, strides, source.strides)
     ]
     _define_view(out, op.result, _offset(source.pointer, offsets, source.strides), sizes, steps)
 
@@ -115,16 +123,22 @@ def global_tensor(out: Writer, op: Operation, value: SSAValue, moved: SSAValue |
             for axis in (0, 1):
                 if valid[axis] is not None or sizes[axis] is not None:
                     shape[3 + axis] = str(valid[axis] or f"{out.texts[moved]}.{_VALID_SIZES[axis]}")
-    stated = op.attributes.get("layout")
-    layout = stated.data if isinstance(stated, pto.KeywordAttr) else static_view(value, out.origins).layout
+    layout = pto.stated_layout(op) or static_view(value, out.origins).layout
     # The headers write -1 for "given at run time", so a negative stride is given then too.
     static = [[text if text.isdigit() else "-1" for text in texts] for texts in (shape, strides)]
     type = template(
         "GlobalTensor",
-        [element_type(value.type), template("pto::Shape", static[0]), template("pto::Stride", static[1]), f"pto::Layout::{(layout or 'nd').upper()}"],
+        [
+            element_type(value.type),
+            template("pto::Shape", static[0]),
+            template("pto::Stride", static[1]),
+            f"pto::Layout::{(layout or 'nd').upper()}",
+        ],
         ["pto::Layout::ND"],
     )
-    given = [f"{{{', '.join(texts)}}}" for texts in (shape, strides)][: 2 if "-1" in static[1] else "-1" in static[0]]
+    given = [f"{{{', '.join(texts)}}}" for texts in (shape, strides)][
+        : 2 if "-1" in static[1] else "-1" in static[0]
+    ]
     name = out.names.fresh(f"{value.name_hint or pointer}_gm")
     out.call(f"{type} {name}", pointer, *given)
     return name
@@ -144,7 +158,10 @@ def _list(texts: Iterable[str]) -> str:
 
 def valid_sizes(out: Writer, value: SSAValue) -> list[str]:
     valid = pto.tile_of(value).valid
-    return [f"{out.texts[value]}.{getter}" if size is None else str(size) for size, getter in zip(valid, _VALID_SIZES)]
+    return [
+        f"{out.texts[value]}.{getter}" if size is None else str(size)
+        for size, getter in zip(valid, _VALID_SIZES)
+    ]
 
 
 def address_of(out: Writer, value: SSAValue, indices: Sequence[str] = (), strides: Sequence[str] = ()) -> str:
@@ -172,7 +189,9 @@ def _declare(out: Writer, op: pto.DeclarationOp) -> None:
 @writes(pto.SubsetOp)
 def _subset(out: Writer, op: pto.SubsetOp) -> None:
     parent, offsets = out.tile(op.source), _texts(out, op.offsets)
-    sizes = zip(pto.tile_of(op.result).shape, pto.tile_of(op.source).shape, valid_sizes(out, op.source), offsets)
+    sizes = zip(
+        pto.tile_of(op.result).shape, pto.tile_of(op.source).shape, valid_sizes(out, op.source), offsets
+    )
     valid = []
     for (size, whole, period, offset), known in zip(sizes, pto.tile_of(op.result).valid):
         if known is None and period != str(whole):

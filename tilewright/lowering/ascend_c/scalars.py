@@ -1,5 +1,7 @@
 """`arith` on scalars, as C++ expressions with no undefined overflow."""
 
+from itertools import cycle, islice
+
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IndexType, IntegerAttr, VectorType
 from xdsl.ir import Operation
 
@@ -7,7 +9,8 @@ from tilewright.lowering.ascend_c.spelling import literal
 from tilewright.lowering.ascend_c.writer import Writer, is_view
 from tilewright.syntax.diagnostics import error_at
 
-# `a` and `b` are the operands, `ua` and `ub` the same as unsigned, `sa` and `sb` as signed, and `T` the result's type.
+# `a`, `b` and `c` are the operands, `ua` the first as unsigned and `sa` as signed.
+# `S` is the type of the operands, and `T` that of the result.
 _EXPRESSIONS = {
     "andi": "{a} & {b}",
     "ori": "{a} | {b}",
@@ -59,13 +62,18 @@ _ORDERED_PREDICATES = (
     "{a} == {a} && {b} == {b}",
 )
 # Each predicate that holds for NaN is the negation of one that does not.
-_FLOAT_PREDICATES = (*_ORDERED_PREDICATES, *(f"!({_ORDERED_PREDICATES[n]})" for n in (6, 5, 4, 3, 2, 1, 7, 0)))
+_FLOAT_PREDICATES = (
+    *_ORDERED_PREDICATES,
+    *(f"!({_ORDERED_PREDICATES[n]})" for n in (6, 5, 4, 3, 2, 1, 7, 0)),
+)
 
 
 def _write_constant(out: Writer, op: Operation) -> None:
     value, result = op.properties["value"], op.results[0]
-    if isinstance(value, DenseIntOrFPElementsAttr) and isinstance(result.type, VectorType) and len(value) == 4:
-        out.define(result, f"{{{', '.join(str(int(count) & 0xFFFF) for count in value.get_values())}}}")
+    if isinstance(value, DenseIntOrFPElementsAttr) and isinstance(result.type, VectorType):
+        # A splat holds its one element once.
+        counts = islice(cycle(value.get_values()), result.type.element_count())
+        out.define(result, f"{{{', '.join(str(int(count) & 0xFFFF) for count in counts)}}}")
     elif isinstance(value, IntegerAttr | FloatAttr) and out.type_of(result):
         out.texts[result] = literal(value)
     else:
@@ -95,7 +103,9 @@ def write_arith(out: Writer, op: Operation) -> None:
     pattern = _pattern(op, source)
     if is_view(result):
         condition, *choices = op.operands
-        for (type, name), *texts in zip(out.variables(result), *(out.passed(each, result) for each in choices)):
+        for (type, name), *texts in zip(
+            out.variables(result), *(out.passed(each, result) for each in choices)
+        ):
             out.line(f"{type} {name} = {out.texts[condition]} ? {texts[0]} : {texts[1]};")
         return
     fields = {"T": out.type_of(result), "S": source}

@@ -1,4 +1,4 @@
-"""How names, literals and types are written in C++. Nothing from the input reaches the output any other way."""
+"""How names, literals and types are written in C++. No text of the input reaches the output another way."""
 
 import math
 import re
@@ -11,23 +11,25 @@ from xdsl.ir import Attribute
 from tilewright.dialects import pto
 
 _TAKEN_WORDS = """
-alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield compl
-concept const const_cast consteval constexpr constinit continue decltype default delete do double dynamic_cast else
-enum explicit export extern false float for friend goto if inline int long mutable namespace new noexcept not not_eq
-nullptr operator or or_eq private protected public register reinterpret_cast requires return short signed sizeof
-static static_assert static_cast struct switch template this thread_local throw true try typedef typeid typename
-typeof union unsigned using virtual void volatile while xor xor_eq
-main std pto cce half errno stdin stdout stderr linux unix assert trap block_idx block_num NULL EOF NAN INFINITY
-AICORE DYNAMIC MGATHER MSCATTER set_flag wait_flag pipe_barrier get_buf rls_buf get_block_idx get_block_num
-get_subblockid get_subblockdim set_mask_norm set_vector_mask set_ffts_base_addr ffts_cross_core_sync wait_flag_dev
-set_intra_block wait_intra_block Tile TileType GlobalTensor Shape Stride Layout BLayout SLayout PadValue CompactMode
-TPipe Direction TileSplitAxis RoundMode SaturationMode CmpMode AtomicType ReluPreMode STPhase AccToVecMode
-MaskPattern QuantType HistByte Coalesce GatherOOB ScatterOOB ScatterAtomicOp MrgSortExecutedNumList TRandomKey
-TRandomCounter
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield
+compl concept const const_cast consteval constexpr constinit continue decltype default delete do double
+dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace
+new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires
+return short signed sizeof static static_assert static_cast struct switch template this thread_local throw
+true try typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq main std
+pto cce half errno stdin stdout stderr linux unix assert trap block_idx block_num NULL EOF NAN INFINITY AICORE
+DYNAMIC MGATHER MSCATTER set_flag wait_flag pipe_barrier get_buf rls_buf get_block_idx get_block_num
+get_subblockid get_subblockdim set_mask_norm set_vector_mask set_ffts_base_addr ffts_cross_core_sync
+wait_flag_dev set_intra_block wait_intra_block Tile TileType GlobalTensor Shape Stride Layout BLayout SLayout
+PadValue CompactMode TPipe Direction TileSplitAxis RoundMode SaturationMode CmpMode AtomicType ReluPreMode
+STPhase AccToVecMode MaskPattern QuantType HistByte Coalesce GatherOOB ScatterOOB ScatterAtomicOp
+MrgSortExecutedNumList TRandomKey TRandomCounter abort exit printf
 """
 _TAKEN = frozenset(_TAKEN_WORDS.split())
 # The headers' instructions, macros and typedefs.
-_LOOKS_TAKEN = re.compile(r"T[A-Z]{2,}[0-9]*|[A-Z][A-Z0-9]*_[A-Z0-9_]*[A-Z0-9]|(u?int\d+|\w*(float|char|event|pipe|size)\w*)_t")
+_LOOKS_TAKEN = re.compile(
+    r"T[A-Z]{2,}[0-9]*|[A-Z][A-Z0-9]*_[A-Z0-9_]*[A-Z0-9]|(u?int\d+|\w*(float|char|event|pipe|size)\w*)_t"
+)
 
 _SCALARS = {
     "index": "int64_t",
@@ -62,7 +64,10 @@ class Names:
 
 
 def string_literal(text: str) -> str:
-    safe = (chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}" for byte in text.encode())
+    safe = (
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
+        for byte in text.encode()
+    )
     return '"' + "".join("\\n" if piece == "\\012" else piece for piece in safe) + '"'
 
 
@@ -76,8 +81,10 @@ def scalar_type(type: Attribute) -> str | None:
 
 
 def element_type(type: Attribute) -> str:
-    """That of a pointer, a view or a tile, whose verifiers admit only types that C++ has a width for."""
-    return scalar_type(pto.element_type_of(type)) or "uint8_t"
+    """That of a pointer, a view or a tile, whose verifiers admit only types that C++ has."""
+    text = scalar_type(pto.element_type_of(type))
+    assert text is not None
+    return text
 
 
 def literal(value: IntegerAttr | FloatAttr) -> str:
@@ -87,7 +94,9 @@ def literal(value: IntegerAttr | FloatAttr) -> str:
     if isinstance(number, int):
         return "INT64_MIN" if number == -(1 << 63) else f"{number}{'u' * (number >= 1 << 63)}"
     if math.isfinite(number):
-        digits = next((text for n in range(1, 10) if _reads_back(text := f"{number:.{n}g}", value)), repr(number))
+        digits = next(
+            (text for n in range(1, 10) if _reads_back(text := f"{number:.{n}g}", value)), repr(number)
+        )
         text = f"{float(digits)!r}{'f' * (type != 'double')}"
     else:
         text = '__builtin_nanf("")' if math.isnan(number) else f"{'-' * (number < 0)}__builtin_inff()"
@@ -106,7 +115,7 @@ def camel_case(keyword: str) -> str:
 
 
 def template(name: str, arguments: Sequence[object], defaults: Sequence[object] = ()) -> str:
-    """`name<arguments>`, without the trailing arguments that are at their `defaults`, which line up at the end."""
+    """`name<arguments>`, less the trailing arguments at their `defaults`. Both lists end together."""
     kept = list(arguments)
     for default in reversed(defaults):
         if kept[-1] != default:
@@ -128,5 +137,12 @@ def tile_type(tile: pto.Tile, arch: str) -> str:
         f"PadValue::{camel_case(tile.pad)}",
         f"CompactMode::{camel_case(tile.compact)}",
     ]
-    defaults = ("BLayout::RowMajor", *tile.shape, "SLayout::NoneBox", 512, "PadValue::Null", "CompactMode::Null")
+    defaults = (
+        "BLayout::RowMajor",
+        *tile.shape,
+        "SLayout::NoneBox",
+        512,
+        "PadValue::Null",
+        "CompactMode::Null",
+    )
     return template("Tile", arguments, defaults)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import MemRefType, VectorType
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from tilewright.analysis.pto.origins import Origins
 from tilewright.analysis.pto.views import static_view, stored_tile
@@ -13,11 +13,14 @@ from tilewright.dialects import pto
 from tilewright.lowering.ascend_c.spelling import Names, element_type, scalar_type, tile_type
 from tilewright.syntax.diagnostics import error_at
 
-_HANDLES = {
+_HANDLES: dict[type[Attribute], str] = {
     pto.AsyncSessionType: "pto::comm::AsyncSession",
     pto.AsyncEventType: "pto::comm::AsyncEvent",
     VectorType: "MrgSortExecutedNumList",
 }
+
+
+Argument = SSAValue | str | None
 
 
 class View(NamedTuple):
@@ -38,7 +41,8 @@ def is_tile(value: SSAValue) -> bool:
 
 
 class Writer:
-    def __init__(self, arch: str, origins: Origins, functions: dict[str, str]) -> None:
+    def __init__(self, arch: str, origins: Origins, functions: dict[str, str], trace_pointers: bool) -> None:
+        self.trace_pointers = trace_pointers
         self.arch = arch
         self.origins = origins
         self.functions = functions
@@ -51,9 +55,16 @@ class Writer:
     def line(self, text: str) -> None:
         self.lines.append(text if text.startswith("#") else "  " * self._depth + text)
 
-    def call(self, function: str, *arguments: SSAValue | str | None) -> None:
+    def call(self, function: str, *arguments: Argument) -> None:
         given = (self.texts[each] if isinstance(each, SSAValue) else each for each in arguments if each)
         self.line(f"{function}({', '.join(given)});")
+
+    def call_by_build(self, simulator: Sequence[Argument], device: Sequence[Argument]) -> None:
+        """A call, as a function and its arguments, that the CPU simulator spells in its own way."""
+        for condition, (function, *arguments) in (("#if defined(__CPU_SIM)", simulator), ("#else", device)):
+            self.line(condition)
+            self.call(str(function), *arguments)
+        self.line("#endif")
 
     @contextmanager
     def braces(self, heading: str) -> Iterator[None]:
@@ -97,7 +108,7 @@ class Writer:
         return self.type_of(value) if isinstance(value, BlockArgument) else f"decltype({self.texts[value]})"
 
     def variables(self, value: SSAValue) -> list[tuple[str, str]]:
-        """Name a value that control flow passes on. Gives the type and name of each variable that it needs."""
+        """Name a value that control flow passes on. Gives the type and name of each of its variables."""
         default = f"arg{value.index}" if isinstance(value, BlockArgument) else "v"
         variables = [(self.type_of(value), self.name(value, default))]
         if is_view(value):

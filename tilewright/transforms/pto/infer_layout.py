@@ -41,8 +41,7 @@ class InferLayoutPass(ModulePass):
                 continue
             geometry = static_view(view, origins)
             possible = _possible_layouts(geometry, pto.tile_of(tile))
-            given = access.attributes.get("layout")
-            stated = given.data if isinstance(given, pto.KeywordAttr) else geometry.layout
+            stated = pto.stated_layout(access) or geometry.layout
             if stated in ("nd", "dn") and stated not in possible:
                 raise error_at(access, f"has a view marked {stated}, whose strides make it {possible[0]}")
             access.attributes["layout"] = pto.LayoutAttr(stated or possible[0])

@@ -21,6 +21,7 @@ from tilewright.transforms.pto.rewriting import located_at
 
 # A flag that is awaited at once needs its id for no time at all, so all such flags share one.
 _MOMENTARY_ID = 0
+_TAIL_HINTS = ("default", "barrier-all", "mte3-to-s-event0")
 
 
 def _on_core(op: Operation, core: str | None) -> Iterator[Operation]:
@@ -54,9 +55,7 @@ class _Synchroniser:
 
     def _steps(self, region: Region) -> list[Step]:
         if len(region.blocks) > 1:
-            raise error_at(
-                region.parent or self._function, "needs structured control flow for automatic sync"
-            )
+            raise error_at(region.parent or self._function, "has branches: run pto-lower-upstream first")
         return [step for op in list(region.ops if region.blocks else ()) if (step := self._step(op))]
 
     def _step(self, op: Operation) -> Step | None:
@@ -138,7 +137,13 @@ def _drain(function: func.FuncOp) -> bool:
     assert end is not None
     if isinstance(end.prev_op, pto.BarrierOp) and end.prev_op.held_pipe == "PIPE_ALL":
         return True
-    stores_only = function.attributes.get("pto.auto_sync_tail_hint") == StringAttr("mte3-to-s-event0")
+    hint = function.attributes.get("pto.auto_sync_tail_hint", StringAttr("default"))
+    spelled = (
+        hint.data.lower().replace("_", "-").removeprefix("setwait-") if isinstance(hint, StringAttr) else ""
+    )
+    if spelled not in _TAIL_HINTS:
+        raise error_at(function, f"has the tail hint {hint}, which is none of {', '.join(_TAIL_HINTS)}")
+    stores_only = spelled == _TAIL_HINTS[-1]
     route = "PIPE_MTE3", "PIPE_S", _MOMENTARY_ID
     tail = [pto.SetFlagOp(*route), pto.WaitFlagOp(*route)] if stores_only else [pto.BarrierOp()]
     Rewriter.insert_op(located_at(end, tail), InsertPoint.before(end))
@@ -147,7 +152,7 @@ def _drain(function: func.FuncOp) -> bool:
 
 @dataclass(frozen=True)
 class InsertSyncPass(ModulePass):
-    """Order conflicting accesses with flags and barriers. A function that has flags of its own is left alone."""
+    """Order conflicting accesses with flags and barriers. A function with flags of its own is left alone."""
 
     name = "pto-insert-sync"
 
@@ -164,7 +169,7 @@ class InsertSyncPass(ModulePass):
                 sections = {pto.core_kind(inner) for inner in ops if isinstance(inner, pto.SectionOp)}
                 shared = any(isinstance(inner, pto.Instruction) and not pto.core_kind(inner) for inner in ops)
                 cores = ("cube", "vector") if sections and shared else sorted(filter(None, sections))
-                for core in cores or [None]:
+                for core in list(cores) or (None,):
                     _Synchroniser(function, core, origins, busy).run()
                 busy[name] = _drain(function)
             elif calls := [c for c in ops if isinstance(c, func.CallOp) and c.callee.string_value() in busy]:

@@ -1,7 +1,8 @@
 """Give the front end's pipe ops an explicit pipe, of the kind that the chip has.
 
-On a3 a cube core cannot write to a vector core's memory, so tiles go through slots in global memory. The pointer
-to those is an ordinary operand, and may come from any arithmetic or control flow. On a5 they go directly.
+On a3 a cube core cannot write to a vector core's memory, so tiles go through slots in global memory. The
+pointer to those is an ordinary operand, and may come from any arithmetic or control flow. On a5 they go
+directly.
 """
 
 from dataclasses import dataclass, field
@@ -64,11 +65,11 @@ class _LowerInitialization(RewritePattern):
             end.properties["nosplit"] = op.nosplit
         end.pipe.name_hint = "pipe"
         self.open_pipes[key] = end
-        rewriter.replace_op(op, located_at(op, [end]), [])
+        rewriter.replace(op, located_at(op, [end]), [])
 
     def _slots_in(self, address: SSAValue, slot_size: int) -> int | None:
         buffer = self.reserved.behind(address)
-        return buffer and max(buffer.size.value.data // slot_size, 1)
+        return None if buffer is None else max(buffer.size.value.data // slot_size, 1)
 
 
 @dataclass
@@ -91,7 +92,7 @@ class _LowerTransfer(RewritePattern):
             lowered = [declaration, *shape, pto.TPopOp(declaration.result, end.pipe, split)]
         else:
             lowered = [pto.TFreeOp(end.pipe, split)]
-        rewriter.replace_op(op, located_at(op, lowered), lowered[0].results)
+        rewriter.replace(op, located_at(op, lowered), lowered[0].results)
         refuse_faults(lowered[-1], self.arch)
 
 

@@ -1,15 +1,17 @@
 """Choose the fewest flags that order all conflicting accesses, on every path through a function.
 
-For each pipe we track the accesses that may still be running, as far as that pipe knows. An access that conflicts
-with one of those gets a flag from it, and everything that the flag's source pipe knew is known from then on, so
-chains of flags are never doubled. A flag's set and wait always lie in one block, which keeps them balanced whatever
-the branches and trip counts are: an `scf.if` or a loop is a single step of the block around it.
+For each pipe we track the accesses that may still be running, as far as that pipe knows. An access that
+conflicts with one of those gets a flag from it, and everything that the flag's source pipe knew is known from
+then on, so chains of flags are never doubled. A flag's set and wait always lie in one block, which keeps them
+balanced whatever the branches and trip counts are: an `scf.if` or a loop is a single step of the block around
+it.
 
-Blocks are solved from the inside out. What a pipe knows about the work before a block is kept as symbols in the
-low bits, so that the block's summary holds wherever it stands, and each block is solved once.
+Blocks are solved from the inside out. What a pipe knows about the work before a block is kept as symbols in
+the low bits, so that the block's summary holds wherever it stands, and each block is solved once.
 """
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -23,7 +25,7 @@ from tilewright.dialects import pto
 
 _PIPES = range(len(pto.PIPES))
 _SCALAR = pto.PIPES.index("PIPE_S")
-# Bit p: "lacks what pipe p knew on entering the block". Bit 7 + p: "pipe p may still run work from before it".
+# Bit p: "lacks what pipe p knew on entering the block". Bit 7 + p: "pipe p may still run earlier work".
 FIRST_ACCESS_BIT = 2 * len(_PIPES)
 _SYMBOLS = (1 << FIRST_ACCESS_BIT) - 1
 
@@ -109,7 +111,7 @@ class Ordering:
         return Step(op, accesses, pending if trips else _either(pending, skipped), [steps])
 
     def _resolve(self, lacking: int, before: Pending) -> int:
-        """Which of the accesses before a step are still pending, given the symbols at some point within it."""
+        """Which accesses from before a step are still pending, given the symbols at a point within it."""
         inherited, finished = _decode(lacking & _SYMBOLS)
         pending = -1
         for pipe in inherited:
@@ -154,12 +156,14 @@ class Ordering:
     def _solve(
         self, steps: list[Step], loop: Loop | None
     ) -> tuple[list[tuple[Access, int]], list[int], dict[Flag, int]]:
-        """Place a block's flags. Gives its accesses, what is pending at its end, and the flags that are then set."""
+        """Place a block's flags. Gives its accesses, and the pending work and set flags at its end."""
         positions = [index for index, step in enumerate(steps) if step.accesses]
         first_bits = [steps[index].accesses[0][0].bit for index in positions]
         # For each step, what a flag that is set right after it would tell, from each of its pipes.
         offers: list[dict[int, int]] = []
         tokens: dict[Flag, int] = {}
+        # For each route, the steps that await its early flags. Those that the loop carries are kept apart.
+        held_until: dict[tuple[int, int, Loop | None], list[int]] = defaultdict(list)
 
         def protect(index: int, pending: list[int], around: Loop | None) -> None:
             step = steps[index]
@@ -167,11 +171,20 @@ class Ordering:
                 earlier, access = conflict
                 setter = positions[bisect_right(first_bits, earlier.bit) - 1]
                 flag = Flag(earlier.pipe, access.pipe)
-                # The headers use flags of their own with the scalar unit, so ours may not stay set across an op.
+                # The headers use the scalar unit's flags too, so ours may not stay set across an op.
                 if flag.source != flag.destination and _SCALAR not in (flag.source, flag.destination):
-                    flag.carried = bool(around) and setter >= index
-                    flag.early = flag.carried or (not around and setter < index - 1)
+                    # Once the ids run out, the set stands at the wait, where it covers later waits too.
+                    held = [
+                        end
+                        for end in held_until[flag.source, flag.destination, around]
+                        if around or end > setter
+                    ]
+                    flag.early = len(held) < pto.EVENT_IDS - 1 and (
+                        setter >= index if around else setter < index - 1
+                    )
+                    flag.carried = flag.early and bool(around)
                 if flag.early:
+                    held_until[flag.source, flag.destination, around].append(index)
                     steps[setter].sets.append(flag)
                     tokens[flag] = offers[setter][flag.source]
                 step.waits.append(flag)
@@ -201,7 +214,7 @@ class Ordering:
         return accesses, self._run(steps, _ON_ENTRY, tokens, summarise), tokens
 
     def _most_urgent(self, step: Step, pending: Pending, loop: Loop | None) -> tuple[Access, Access] | None:
-        """An unordered conflict. The latest across pipes comes first, as its flag may order the others too."""
+        """An unordered conflict. The latest across pipes comes first: its flag may order others too."""
         best, best_rank = None, (False, 0, 0)
         for access, lacking in step.accesses:
             unordered = self._resolve(lacking, pending)

@@ -50,7 +50,22 @@ def _settle_splitting(ends: list[pto.PipeInitOp]) -> None:
         end.properties["nosplit"] = BoolAttr.from_bool(nosplit)
 
 
-def _check_sizes(end: pto.PipeInitOp, reserved: ReservedBuffers) -> None:
+def _check_split_axes(ends: list[pto.PipeInitOp]) -> None:
+    """A pop must take its share along an axis that some push cuts."""
+    transfers = [transfer for end in ends for transfer in _transfers(end)]
+    for pop in (each for each in transfers if isinstance(each, pto.TPopOp)):
+        pushes = [
+            each for each in transfers if isinstance(each, pto.TPushOp) and each.direction == pop.direction
+        ]
+        if pushes and all(push.split == pushes[0].split != pop.split for push in pushes):
+            raise error_at(
+                pop,
+                f"has split = {pop.split.value.data}, but every push, as at {source_position(pushes[0])}, "
+                f"has {pushes[0].split.value.data}",
+            )
+
+
+def _check_buffers(end: pto.PipeInitOp, reserved: ReservedBuffers) -> None:
     slot_size = end.slot_size.value.data
     for transfer in _transfers(end):
         for tile in (pto.tile_of(value) for value, _ in transfer.accesses()):
@@ -58,8 +73,12 @@ def _check_sizes(end: pto.PipeInitOp, reserved: ReservedBuffers) -> None:
             rows, cols = (valid or 1 for valid in tile.valid)
             if (size := rows * cols * pto.byte_width(tile.element) * (2 if halved else 1)) > slot_size:
                 raise error_at(transfer, f"moves {size} bytes through a pipe whose slots have {slot_size}")
-    for address in end.consumer_buffers.values():
-        buffer = reserved.behind(address)
+    for direction, address in end.consumer_buffers.items():
+        buffer, space = reserved.behind(address), pto.CONSUMER_SPACES[direction]
+        if buffer and buffer.space.data != space:
+            raise error_at(
+                end, f"delivers to {space} memory, but {buffer.buffer_name} is in {buffer.space.data}"
+            )
         if buffer and buffer.size.value.data < end.local_slots * slot_size:
             raise error_at(
                 end,
@@ -119,6 +138,7 @@ class PairPipesPass(ModulePass):
         pipes = _find_pipes(list(function_of), reserved)
         for ends in sorted(pipes, key=lambda ends: all(end.flag_base is None for end in ends)):
             _settle_splitting(ends)
+            _check_split_axes(ends)
             stated = [end.flag_base.value.data for end in ends if end.flag_base is not None]
             in_use = set().union(*(taken[function_of[end]] for end in ends))
             free = set(range(_CROSS_CORE_FLAGS)) - in_use
@@ -130,6 +150,6 @@ class PairPipesPass(ModulePass):
                     ends[0], f"finds its flags taken: a core has {_CROSS_CORE_FLAGS} for all its pipes"
                 )
             for end in ends:
-                _check_sizes(end, reserved)
+                _check_buffers(end, reserved)
                 end.properties["flag_base"] = IntegerAttr(base, i32)
                 taken[function_of[end]] |= _flags(end, base)

@@ -2,7 +2,8 @@
 
 Two buffers that share bytes must be kept apart in time, which costs a flag and some overlap of work. So each
 memory is first filled from end to end, going round again only when it is full: what fits side by side shares
-nothing, and what does share was used longest ago. If that leaves no hole large enough, buffers are packed tightly.
+nothing, and what does share was used longest ago. If that leaves no hole large enough, buffers are packed
+tightly.
 """
 
 from collections import defaultdict
@@ -15,13 +16,15 @@ from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i32, i64
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from tilewright.analysis.pto.liveness import Lifetime, Liveness
 from tilewright.analysis.pto.origins import Origins, callees_first
 from tilewright.dialects import pto
 from tilewright.errors import CompileError
 from tilewright.syntax.diagnostics import error_at, source_position
-from tilewright.transforms.pto.rewriting import constant, replace
+from tilewright.transforms.builder import TileBuilder
+from tilewright.transforms.pto.rewriting import located_at
 
 _MOST_BUFFERS_LISTED = 24
 
@@ -159,13 +162,13 @@ def _record_address(buffer: _Buffer) -> None:
     if isinstance(op, pto.ReserveBufferOp):
         op.properties["base"] = IntegerAttr(buffer.address, i32)
         return
-    address = constant(buffer.address, i64)
+    address = TileBuilder(op).constant(buffer.address, i64)
     if isinstance(op, pto.AllocTileOp):
-        placed: Operation = pto.AllocTileOp(op.result.type, op.valid_row, op.valid_col, addr=address.result)
+        placed: Operation = pto.AllocTileOp(op.result.type, op.valid_row, op.valid_col, addr=address)
     else:
-        placed = pto.PointerCastOp(address.result, op.results[0].type)
+        placed = pto.PointerCastOp(address, op.results[0].type)
     placed.attributes |= op.attributes
-    replace(op, [address, placed])
+    Rewriter.replace_op(op, located_at(op, [placed]))
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, i32
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from tilewright.analysis.pto.reserved import ReservedBuffers
 from tilewright.dialects import pto
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.pto.rewriting import constant, replace
+from tilewright.transforms.builder import TileBuilder
 
 
 @dataclass(frozen=True)
@@ -25,4 +26,4 @@ class ResolveReservedBuffersPass(ModulePass):
                 buffer = reserved.behind(user.addr)
                 if buffer is None or buffer.base is None:
                     raise error_at(user, "has no address yet: run pto-plan-memory first")
-                replace(user, [constant(buffer.base.value.data, i32)])
+                Rewriter.replace_op(user, [], [TileBuilder(user).constant(buffer.base.value.data, i32)])

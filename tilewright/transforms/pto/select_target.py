@@ -1,7 +1,7 @@
 """Settle which chip a module is for, and refuse what that chip cannot run."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -14,6 +14,9 @@ from tilewright.dialects import pto
 from tilewright.errors import CompileError
 from tilewright.syntax.diagnostics import error_at
 
+Level = Literal["level1", "level2", "level3"]
+LEVELS = get_args(Level)
+
 
 def refuse_faults(op: Operation, arch: str) -> None:
     if isinstance(op, pto.Instruction) and (fault := next(op.faults(arch), None)):
@@ -22,7 +25,7 @@ def refuse_faults(op: Operation, arch: str) -> None:
 
 @dataclass(frozen=True)
 class SelectTargetPass(ModulePass):
-    """Record the chip in the module and hold every op to its rules. Without `arch`, the module's own, or a3."""
+    """Record the chip in the module, and hold every op to its rules. By default, the module's own, or a3."""
 
     name = "pto-select-target"
 
@@ -50,7 +53,7 @@ class CheckLevelPass(ModulePass):
 
     name = "pto-check-level"
 
-    level: Literal["level1", "level2", "level3"] = "level2"
+    level: Level = "level2"
     insert_sync: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -1,7 +1,4 @@
-"""On a5, copy column-major vector tiles as the row-major tiles that have the same bytes.
-
-Its vector unit copies row by row, and the rows of a column-major tile are not aligned.
-"""
+"""Rewrite the ops that a chip has only in another form."""
 
 from dataclasses import dataclass
 
@@ -19,7 +16,21 @@ from tilewright.dialects import pto
 from tilewright.transforms.pto.rewriting import located_at
 
 
+class _QuantiseWithScratch(RewritePattern):
+    """The a3 headers quantise by way of 32-bit integers, and want a tile for them."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: pto.TQuantOp, rewriter: PatternRewriter, /) -> None:
+        if op.tmp is None:
+            source = pto.tile_of(op.src)
+            scratch = pto.AllocTileOp(pto.TileBufType.of("vec", source.element, *source.shape))
+            quantise = pto.TQuantOp(op.src, op.fp, op.dst, offset=op.offset, tmp=scratch.result)
+            rewriter.replace(op, located_at(op, [scratch, quantise]))
+
+
 class _MoveAsRows(RewritePattern):
+    """a5 copies row by row, and a column-major tile's rows are not aligned. Its columns are."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: pto.TMovOp, rewriter: PatternRewriter, /) -> None:
         views = []
@@ -35,15 +46,15 @@ class _MoveAsRows(RewritePattern):
             for value, tile in views
         )
         move = pto.TMovOp(source.result, destination.result)
-        rewriter.replace_op(op, located_at(op, [source, destination, move]))
+        rewriter.replace(op, located_at(op, [source, destination, move]))
 
 
 @dataclass(frozen=True)
-class NormalizeMovesPass(ModulePass):
-    """On a5, rewrite a `tmov` between column-major vector tiles as one between row-major views of them."""
+class LegalizePass(ModulePass):
+    """On a3, give `tquant` a scratch tile. On a5, `tmov` column-major vector tiles as row-major views."""
 
-    name = "pto-normalize-moves"
+    name = "pto-legalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if pto.arch_of(op) == "a5":
-            PatternRewriteWalker(_MoveAsRows(), apply_recursively=False).rewrite_module(op)
+        pattern = _MoveAsRows() if pto.arch_of(op) == "a5" else _QuantiseWithScratch()
+        PatternRewriteWalker(pattern, apply_recursively=False).rewrite_module(op)
