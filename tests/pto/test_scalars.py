@@ -1,0 +1,116 @@
+"""Scalar code and control flow on the scalar unit."""
+
+import math
+
+import numpy as np
+import pytest
+from support.pto_programs import Program
+
+import tilewright
+
+LOWEST = -(1 << 31)
+INF, NAN = math.inf, math.nan
+
+
+def stored(k, pointer, position, value):
+    k.line(f"pto.store_scalar {value}, {pointer}[{k.index(position)}] : {pointer.type}, {value.type}")
+
+
+def check(dtype, cases):
+    """Each case is an op, two operands and the result. The operands are arguments, so nothing folds."""
+    k, out = Program(), np.zeros(len(cases), dtype)
+    pointer, type = k.parameter(out), k.constant(0, dtype).type
+    for position, (name, a, b, _) in enumerate(cases):
+        result = k.arith(name, k.parameter(a, type), k.parameter(b, type))
+        if result.type == "i1":
+            result = k.define(f"arith.{'uitofp' if type == 'f32' else 'extui'} {result} : i1 to {type}", type)
+        stored(k, pointer, position, result)
+    k.run()
+    assert list(map(repr, out)) == [repr(dtype(case[-1])) for case in cases]
+
+
+def test_integers():
+    cases = [
+        *[("addi", -LOWEST - 1, 1, LOWEST), ("subi", LOWEST, 1, -LOWEST - 1), ("muli", 1 << 16, 1 << 16, 0)],
+        *[("divsi", -7, 2, -3), ("remsi", -7, 2, -1), ("divui", -2, 2, -LOWEST - 1), ("remui", -1, 10, 5)],
+        *[
+            ("floordivsi", -7, 2, -4),
+            ("ceildivsi", -7, 2, -3),
+            ("ceildivsi", 7, 2, 4),
+            ("ceildivui", 7, 2, 4),
+        ],
+        *[("minsi", -1, 1, -1), ("maxsi", -1, 1, 1), ("minui", -1, 1, 1), ("maxui", -1, 1, -1)],
+        *[("shli", 3, 31, LOWEST), ("shrsi", -8, 1, -4), ("shrui", -8, 28, 15)],
+        *[("andi", 6, 3, 2), ("ori", 6, 3, 7), ("xori", 6, 3, 5)],
+        *[("cmpi slt,", -1, 1, 1), ("cmpi ult,", -1, 1, 0), ("cmpi uge,", -1, 1, 1), ("cmpi ne,", 1, 1, 0)],
+    ]
+    check(np.int32, cases)
+
+
+def test_narrow_integers():
+    check(
+        np.int8, [("addi", 127, 1, -128), ("muli", 100, 3, 44), ("shrui", -128, 7, 1), ("divui", -1, 2, 127)]
+    )
+
+
+def test_floats():
+    cases = [
+        *[("addf", 1e8, 1, 1e8), ("subf", INF, INF, NAN), ("mulf", -0.0, 2, -0.0), ("divf", 1, 0, INF)],
+        *[("remf", -7, 2, -1), ("maxnumf", NAN, 1, 1), ("minnumf", 1, NAN, 1), ("maximumf", 1, NAN, NAN)],
+        *[("maximumf", -0.0, 0.0, 0.0), ("minimumf", 0.0, -0.0, -0.0), ("minimumf", NAN, 1, NAN)],
+        *[
+            ("cmpf olt,", NAN, 1, 0),
+            ("cmpf ult,", NAN, 1, 1),
+            ("cmpf one,", NAN, 1, 0),
+            ("cmpf une,", 1, 1, 0),
+        ],
+        *[("cmpf ord,", 1, 2, 1), ("cmpf uno,", 1, NAN, 1), ("cmpf ueq,", 1, 2, 0), ("cmpf oge,", 2, 2, 1)],
+    ]
+    check(np.float32, cases)
+
+
+def test_division_by_zero_is_a_located_error():
+    with pytest.raises(tilewright.Error, match=r"<text>:\d+:1: error: 'arith.divsi' divides by zero"):
+        check(np.int32, [("divsi", 1, 0, 0)])
+
+
+BRANCHES = """
+func.func @classify(%out: !pto.ptr<i64>, %n: index) {
+  %c0 = arith.constant 0 : index
+  %negative = arith.cmpi slt, %n, %c0 : index
+  cf.cond_br %negative, ^done, ^work
+^work:
+  %value = scf.index_switch %n -> index
+  case 1 {
+    %wrapped = affine.apply affine_map<(d0)[s0] -> ((d0 - 8) mod 5 + s0)>(%n)[%c0]
+    scf.yield %wrapped : index
+  }
+  case 7 {
+    %halves = affine.apply affine_map<(d0) -> (d0 ceildiv 2 * 10 + d0 floordiv 2)>(%n)
+    scf.yield %halves : index
+  }
+  default {
+    %same = "scf.execute_region"() ({ scf.yield %n : index }) : () -> index
+    scf.yield %same : index
+  }
+  %wide = arith.index_cast %value : index to i64
+  pto.store_scalar %wide, %out[%c0] : !pto.ptr<i64>, i64
+  cf.br ^done
+^done:
+  return
+}"""
+
+
+@pytest.mark.parametrize(("n", "expected"), [(-4, 99), (1, 3), (7, 43), (5, 5)])
+def test_branches_switches_and_affine_maps(n, expected):
+    out = np.array([99])
+    tilewright.load(BRANCHES)[1](out, n)
+    assert out[0] == expected
+
+
+def test_printing(capfd):
+    k = Program()
+    k.line(f'pto.print ins("%5d%% of %%d\\n", {k.parameter(-3)} : index)')
+    k.line(f'pto.print ins("%.2lf\\n", {k.parameter(0.5, "f16")} : f16)')
+    k.run()
+    assert capfd.readouterr().out == "   -3% of %d\n0.50\n"
