@@ -1,6 +1,5 @@
 """Input, output and errors, as every command handles them."""
 
-import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -58,14 +57,13 @@ def write_output(path: Path | None, content: str | bytes) -> None:
         return
     data = content.encode() if isinstance(content, str) else content
     try:
-        if path.exists() and not path.is_file():
-            # A device or a pipe must stay what it is.
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            # A link, a device or a pipe must stay what it is.
             path.write_bytes(data)
             return
-        target = Path(os.path.realpath(path))
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            Path(scratch, target.name).write_bytes(data)
-            Path(scratch, target.name).replace(target)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            Path(scratch, path.name).write_bytes(data)
+            Path(scratch, path.name).replace(path)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
 

@@ -72,4 +72,4 @@ def bytes_at(addresses: range) -> np.ndarray:
     """The memory at `addresses`, not copied. Its owner must outlive the result."""
     if not addresses:
         return np.empty(0, np.uint8)
-    return np.frombuffer((ctypes.c_uint8 * len(addresses)).from_address(addresses.start), np.uint8)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * len(addresses)).from_address(addresses.start))

@@ -8,7 +8,7 @@ import numpy as np
 from tilewright.dtypes import FLOATS
 
 
-def _format(element: np.generic, hexadecimal: bool) -> str:
+def _format(element: np.generic | np.ndarray, hexadecimal: bool) -> str:
     if hexadecimal:
         return f"0x{int(element.view(f'u{element.itemsize}')):0{2 * element.itemsize}x}"
     return f"{float(element.item()):f}" if element.dtype in FLOATS.values() else str(int(element.item()))

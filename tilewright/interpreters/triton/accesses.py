@@ -31,7 +31,7 @@ class Window(NamedTuple):
     def lanes(self, indices: Sequence[Value], checked_axes: Iterable[int], size: int) -> Lanes:
         """The lanes at every combination of the `indices` along each axis."""
         grid = np.ix_(*indices)
-        mask = np.True_
+        mask: Value = np.True_
         for axis in checked_axes:
             mask = mask & (grid[axis] >= 0) & (grid[axis] < self.sizes[axis])
         offsets = sum(i * stride for i, stride in zip(grid, self.strides))

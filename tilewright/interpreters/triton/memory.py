@@ -131,4 +131,4 @@ def _mapped_pages(start: int, stop: int, writing: bool) -> Buffer | None:
         os.close(writer)
     if end == first:
         return None
-    return Buffer(first, np.frombuffer((ctypes.c_uint8 * (end - first)).from_address(first), np.uint8))
+    return Buffer(first, np.ctypeslib.as_array((ctypes.c_uint8 * (end - first)).from_address(first)))

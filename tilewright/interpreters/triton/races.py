@@ -27,7 +27,8 @@ class Touch(NamedTuple):
 
 
 class Conflict(NamedTuple):
-    index: int
+    lane: int
+    """Among the lanes that were recorded."""
     earlier: Touch
 
 

@@ -51,7 +51,7 @@ def _view(op: tts.ViewOp, machine: Machine) -> Action:
         addresses = displaced(held.get(base, np.int64(0)), offsets, size)
         for index in indices:
             addresses = displaced(addresses, signed(plain(held[index])), size)
-        conditions = [(low <= i) & (i < high) for i, low, high in zip(positions, lower, upper)]
+        conditions: list[Value] = [(low <= i) & (i < high) for i, low, high in zip(positions, lower, upper)]
         conditions += [plain(held[mask]) for mask in masks]
         return Lanes(addresses, reduce(np.logical_and, conditions, np.True_))
 
