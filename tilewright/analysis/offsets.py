@@ -215,13 +215,19 @@ class OffsetAnalysis(ForwardAnalysis):
         return left + right * -1
 
     def _product(self, op: Operation, left: Form, right: Form) -> Form | None:
-        if right.is_uniform:
-            return left * right.start
-        return right * left.start if left.is_uniform else None
+        if left.is_uniform:
+            left, right = right, left
+        return _scaled(op, left, right.start) if right.is_uniform else None
 
     def _shift_left(self, op: Operation, left: Form, right: Form) -> Form | None:
         count = right.number
-        return left * (1 << count) if count is not None and 0 <= count < OFFSET_WIDTH else None
+        is_small = count is not None and 0 <= count < OFFSET_WIDTH
+        return _scaled(op, left, Polynomial.constant(1 << (count or 0))) if is_small else None
+
+    def _choice(self, op: Operation, condition: Form, chosen: Form, other: Form) -> Form | None:
+        """A condition that all lanes share is a factor of one or zero."""
+        is_linear = condition.is_uniform and condition.start.is_atom and not (chosen.terms or other.terms)
+        return other + (chosen + other * -1) * condition.start if is_linear else None
 
     def _truncation(self, op: Operation, form: Form) -> Form | None:
         return None if form.terms else form
@@ -235,7 +241,7 @@ class OffsetAnalysis(ForwardAnalysis):
             return None
         if width < OFFSET_WIDTH or overflows(form, width):
             return None
-        if form.terms or form.start.number is not None or _is_atom_within(form.start, width):
+        if form.start.number is not None or _is_atom_within(form.start, width):
             return form
         return self._with_named_start(op, form, element_of(source.type))
 
@@ -259,6 +265,7 @@ _RULES: dict[type[Operation], Callable[..., Form | None]] = {
     arith.SubiOp: OffsetAnalysis._difference,
     arith.MuliOp: OffsetAnalysis._product,
     arith.ShLIOp: OffsetAnalysis._shift_left,
+    arith.SelectOp: OffsetAnalysis._choice,
     arith.TruncIOp: OffsetAnalysis._truncation,
     **dict.fromkeys((arith.ExtSIOp, arith.ExtUIOp, arith.IndexCastOp), OffsetAnalysis._extension),
     **dict.fromkeys((*_QUOTIENTS, *_REMAINDERS), OffsetAnalysis._division),
@@ -270,6 +277,12 @@ def overflows(form: Form, width: int) -> bool:
     half = 1 << (width - 1)
     least, greatest = form.bounds or form.reach
     return least < -half or greatest >= half
+
+
+def _scaled(op: Operation, form: Form, factor: Polynomial) -> Form | None:
+    """A narrow product is not spread over a term and other large parts: each might overflow on its own."""
+    may_cancel = bool(form.terms) and (bool(form.start) or len(form.terms) > 1)
+    return None if may_cancel and bit_width(op.results[0].type) < 64 else form * factor
 
 
 def _is_atom_within(polynomial: Polynomial, width: int) -> bool:

@@ -46,6 +46,7 @@ class _Refiner:
         self._code = Evaluator()
         self._sent: dict[Operation, list[tuple[int, int, Component]]] = {}
         """For each sender: the operand to fill, the operand whose form has the part, and the part."""
+        self._reshaped: list[tuple[Operation, tuple[int, ...]]] = []
 
     def run(self) -> None:
         code = self._code
@@ -63,6 +64,9 @@ class _Refiner:
                 code.move_to(op)
                 mask = tuple(predicate for value in op.masks for predicate in self._masks.mask(value))
                 self._replace(op, plan_access(self._offsets.form(op.indices[0]), mask))
+        # Last, since forms refer to the results of these accesses.
+        for access, shape in self._reshaped:
+            _reshape_access(access, shape)
 
     def _carry_parts(self, slot: Slot) -> None:
         """Carry the parts of a tensor's form that change, so that the tensor itself may go unused."""
@@ -100,10 +104,9 @@ class _Refiner:
             runs=sorted(form.term_axes - form.irregular_axes),
         )
         code.b.insert(view)
-        users = [use.operation for use in old.result.uses]
+        if shape != old.shape:
+            self._reshaped += [(use.operation, shape) for use in old.result.uses]
         old.result.replace_all_uses_with(view.result)
-        for user in users if shape != old.shape else ():
-            _reshape_access(user, shape)
         erase(old)
 
     def _rebased(self, view: tts.ViewOp, addresses: Form) -> tuple[SSAValue | None, Form]:
