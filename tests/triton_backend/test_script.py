@@ -23,7 +23,7 @@ def fill(out, value, DTYPE: tl.constexpr, BLOCK: tl.constexpr, MODE: tl.constexp
 
 @triton.jit
 def clear(tiles):
-    tiles.store([0, 0], tl.zeros(tiles.block_shape, tiles.dtype))
+    tiles.store([0, 0], tl.zeros((4, 8), tl.float32))
 
 if __name__ == "__main__":
     raise SystemExit("ran as a program")
