@@ -58,8 +58,35 @@ def test_expansion(symbol):
 
 @pytest.mark.parametrize(
     "name",
-    "exp exp2 expm1 log log2 log10 log1p cbrt sin cos asin acos atan sinh cosh tanh asinh acosh atanh erf "
-    "floor ceil trunc round rint fabs copysign".split(),
+    [
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "cbrt",
+        "sin",
+        "cos",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "acosh",
+        "atanh",
+        "erf",
+        "floor",
+        "ceil",
+        "trunc",
+        "round",
+        "rint",
+        "fabs",
+        "copysign",
+    ],
 )
 def test_expansion_for_a_target_with_only_a_square_root(name):
     symbol = f"__nv_{name}f"
