@@ -31,6 +31,7 @@ PASSES = {
     "reconcile-ptr-casts": "pipelines.linalg:ReconcilePtrCastsPass",
     "collapse-shape": "lowering.linalg.collapse:CollapseShapePass",
     "add-llvm-debug-info": "lowering.linalg.debug_info:AddDebugInfoPass",
+    "tts-to-pto": "lowering.pto.to_pto:StructuredToPTOPass",
     "pto-infer-layout": "transforms.pto.infer_layout:InferLayoutPass",
     "pto-insert-sync": "transforms.pto.insert_sync:InsertSyncPass",
     "pto-lower-pipes": "transforms.pto.lower_pipes:LowerPipesPass",

@@ -1,0 +1,1 @@
+"""From the structured level to `pto`, for an Ascend chip."""

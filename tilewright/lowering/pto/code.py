@@ -1,0 +1,182 @@
+"""Writing the body of one PTO function: scalar arithmetic, loops and branches."""
+
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any, TypeVar
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, StringAttr, i1
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from tilewright.dialects.upstream import arith
+
+INDEX = IndexType()
+# On a loop that visits a tile's elements one by one: the op that it stands for, and why.
+PER_ELEMENT = "tilewright.per_element"
+
+Index = int | SSAValue
+Condition = bool | SSAValue
+_Op = TypeVar("_Op", bound=Operation)
+_T = TypeVar("_T")
+
+_PREDICATES = {"eq": operator.eq, "slt": operator.lt, "sle": operator.le}
+
+
+class Code:
+    """Appends ops to the current block. Arithmetic on Python numbers is done at once."""
+
+    def __init__(self, entry: Block, origin: Operation, arch: str) -> None:
+        self.arch = arch
+        self.origin = origin
+        """The op that is being lowered. What is written gets its location."""
+        self._entry = self._block = entry
+        self._constants: dict[tuple[str, Attribute], SSAValue] = {}
+        self._remembered: dict[Hashable, Any] = {}
+
+    def emit(self, op: _Op) -> _Op:
+        op.location = self.origin.location
+        self._block.add_op(op)
+        return op
+
+    def value(self, op: Operation) -> SSAValue:
+        return self.emit(op).results[0]
+
+    def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """What `make` gave for `key` earlier on every path to here, or else what it gives now."""
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        return self._remembered[key]
+
+    @contextmanager
+    def lowering(self, op: Operation) -> Iterator[None]:
+        outer, self.origin = self.origin, op
+        yield
+        self.origin = outer
+
+    def constant(self, number: float, type: Attribute) -> SSAValue:
+        key = repr(number), type
+        if key not in self._constants:
+            if isinstance(type, IntegerType | IndexType):
+                op = arith.ConstantOp(IntegerAttr(int(number), type, truncate_bits=True))
+            else:
+                op = arith.ConstantOp(FloatAttr(float(number), type))  # type: ignore[type-var]
+            Rewriter.insert_op(op, InsertPoint.at_start(self._entry))
+            self._constants[key] = op.result
+        return self._constants[key]
+
+    def index(self, value: Index) -> SSAValue:
+        return self.cast(value, INDEX)
+
+    def cast(self, value: Index, type: Attribute, signed: bool = True) -> SSAValue:
+        """An integer as one of another width."""
+        if isinstance(value, int):
+            return self.constant(value, type)
+        if value.type == type:
+            return value
+        if not isinstance(value.type, IntegerType) or not isinstance(type, IntegerType):
+            return self.value(arith.IndexCastOp(value, type))
+        if type.bitwidth < value.type.bitwidth:
+            return self.value(arith.TruncIOp(value, type))
+        return self.value((arith.ExtSIOp if signed else arith.ExtUIOp)(value, type))
+
+    def _arithmetic(
+        self, kind: Callable[..., Operation], fold: Callable[..., int], a: Index, b: Index
+    ) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return fold(a, b)
+        return self.value(kind(self.index(a), self.index(b)))
+
+    def add(self, a: Index, b: Index) -> Index:
+        return a if b == 0 else b if a == 0 else self._arithmetic(arith.AddiOp, operator.add, a, b)
+
+    def sub(self, a: Index, b: Index) -> Index:
+        return a if b == 0 else self._arithmetic(arith.SubiOp, operator.sub, a, b)
+
+    def mul(self, a: Index, b: Index) -> Index:
+        if 0 in (a, b):
+            return 0
+        return a if b == 1 else b if a == 1 else self._arithmetic(arith.MuliOp, operator.mul, a, b)
+
+    def div(self, a: Index, b: Index) -> Index:
+        """For operands that are not negative, as is `rem`."""
+        return a if b == 1 else self._arithmetic(arith.DivSIOp, operator.floordiv, a, b)
+
+    def rem(self, a: Index, b: Index) -> Index:
+        return 0 if b == 1 else self._arithmetic(arith.RemSIOp, operator.mod, a, b)
+
+    def min(self, a: Index, b: Index) -> Index:
+        return self._arithmetic(arith.MinSIOp, min, a, b)
+
+    def max(self, a: Index, b: Index) -> Index:
+        return self._arithmetic(arith.MaxSIOp, max, a, b)
+
+    def weighted_sum(self, terms: Sequence[Index], weights: Sequence[Index], start: Index = 0) -> Index:
+        return reduce(self.add, map(self.mul, terms, weights), start)
+
+    def compare(self, a: Index, predicate: str, b: Index) -> Condition:
+        if isinstance(a, int) and isinstance(b, int):
+            return bool(_PREDICATES[predicate](a, b))
+        return self.value(arith.CmpiOp(self.index(a), self.index(b), predicate))
+
+    def all(self, *conditions: Condition) -> Condition:
+        unknown = [each for each in conditions if not isinstance(each, bool)]
+        if False in conditions or not unknown:
+            return False not in conditions
+        return reduce(lambda a, b: self.value(arith.AndIOp(a, b)), unknown)
+
+    def choose(self, condition: Condition, a: Index, b: Index) -> Index:
+        if isinstance(condition, bool):
+            return a if condition else b
+        return self.value(arith.SelectOp(condition, self.index(a), self.index(b)))
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        outer, count = self._block, len(self._remembered)
+        self._block = block
+        yield
+        self._block = outer
+        while len(self._remembered) > count:
+            self._remembered.popitem()
+
+    @contextmanager
+    def loop(self, start: Index, stop: Index, step: Index = 1, per_element: str = "") -> Iterator[Index]:
+        """`per_element` is the reason, if this loop visits the elements of a tile."""
+        if isinstance(start, int) and isinstance(step, int) and stop == start + step:
+            yield start
+            return
+        body = Block(arg_types=[INDEX])
+        loop = self.emit(scf.ForOp(*map(self.index, (start, stop, step)), [], body))  # type: ignore[call-arg]
+        if per_element:
+            loop.attributes[PER_ELEMENT] = StringAttr(f"{self.origin.name} {per_element}")
+        with self.inside(body):
+            yield body.args[0]
+            self.emit(scf.YieldOp())
+
+    @contextmanager
+    def when(self, condition: Condition) -> Iterator[None]:
+        if condition is True:
+            yield
+            return
+        body = Block()
+        self.emit(scf.IfOp(self.cast(condition, i1), [], [body], Region()))
+        with self.inside(body):
+            yield
+            self.emit(scf.YieldOp())
+
+    def branch(
+        self,
+        condition: Condition,
+        then: Callable[[], Sequence[SSAValue] | None],
+        otherwise: Callable[[], Sequence[SSAValue] | None],
+    ) -> Sequence[SSAValue]:
+        """Each arm writes its code, and may give scalars."""
+        if isinstance(condition, bool):
+            return (then if condition else otherwise)() or ()
+        blocks = Block(), Block()
+        for block, arm in zip(blocks, (then, otherwise)):
+            with self.inside(block):
+                given = self.emit(scf.YieldOp(*(arm() or ()))).operands
+        return self.emit(scf.IfOp(condition, [each.type for each in given], [blocks[0]], [blocks[1]])).results

@@ -1,0 +1,81 @@
+"""What the host must supply to a compiled kernel. It is kept as attributes of the entry function."""
+
+from typing import NamedTuple
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i64
+
+from tilewright.dialects import pto
+
+_ATTRIBUTE = "tilewright.host"
+GRID_ARGUMENTS = ("grid_x", "grid_y", "grid_z")
+SIGNAL_WORDS = 256
+# The blocks that the largest chip of each kind runs at once. Each cube core comes with two vector cores.
+_CUBE_CORES = {"a3": 24, "a5": 32}
+_CORES = {
+    "vector": "one vector core",
+    "cube": "one cube core",
+    "mixed": "one cube core and its two vector cores",
+}
+
+
+class Contract(NamedTuple):
+    cores: str
+    """What a block is: "vector", "cube" or "mixed"."""
+    kernel_arguments: int
+    group_size: int
+    """The programs that a block runs together."""
+    most_blocks: int
+    workspace_bytes: int
+    """For each block."""
+
+    @staticmethod
+    def blocks_at_once(arch: str, cores: str) -> int:
+        return _CUBE_CORES[arch] * (2 if cores == "vector" else 1)
+
+    @staticmethod
+    def of(module: ModuleOp) -> "Contract":
+        fields = pto.entry_functions(module)[0].attributes[_ATTRIBUTE]
+        assert isinstance(fields, DictionaryAttr)
+        values = (fields.data[name] for name in Contract._fields)
+        return Contract(*(each.value.data if isinstance(each, IntegerAttr) else each.data for each in values))  # type: ignore[attr-defined]
+
+    def attach(self, entry: func.FuncOp) -> None:
+        fields = self._asdict().items()
+        entry.attributes[_ATTRIBUTE] = DictionaryAttr(
+            {
+                name: IntegerAttr(each, i64) if isinstance(each, int) else StringAttr(each)
+                for name, each in fields
+            }
+        )
+
+    def blocks(self, programs: int) -> int:
+        return min(-(-programs // self.group_size), self.most_blocks)
+
+
+def describe(module: ModuleOp) -> str:
+    """The contract as comment lines, which C++ and MLIR write alike."""
+    contract, entry = Contract.of(module), pto.entry_functions(module)[0]
+    extras = ["the size of Triton's grid on this axis"] * len(GRID_ARGUMENTS)
+    extras += [f"{contract.workspace_bytes} bytes for each block, with any contents"] * bool(
+        contract.workspace_bytes
+    )
+    extras += ["the address of the signal memory, from rtGetC2cCtrlAddr"]
+    roles = ["as in the Triton kernel"] * contract.kernel_arguments + extras
+    programs = " * ".join(GRID_ARGUMENTS)
+    groups = programs if contract.group_size == 1 else f"ceil({programs} / {contract.group_size})"
+    count = f"min({groups}, {contract.most_blocks}); any other count is right too"
+    if contract.most_blocks == 1:
+        count = "1, as programs meet through atomics that the chip lacks; further blocks would do nothing"
+    lines = [
+        f"Compiled by Tilewright for Ascend {pto.arch_of(module)}. The host supplies:",
+        f"  blocks: {count}",
+        f"  each block: {_CORES[contract.cores]}",
+        f"  workspace: {f'{contract.workspace_bytes} bytes * blocks' if contract.workspace_bytes else 'none'}",
+        "  arguments:",
+        *(
+            f"    {each.name_hint or f'arg{each.index}'}: {each.type}, {role}"
+            for each, role in zip(entry.args, roles)
+        ),
+    ]
+    return "".join(f"// {line}\n" for line in lines)

@@ -1,0 +1,181 @@
+"""Matrix products on the cube core, and the vector core's end of the tensors that it exchanges with it."""
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects.builtin import f16, i1, i8, i16, i32
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tilewright.analysis.flow import Slot
+from tilewright.dialects import pto, tt, tts
+from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.upstream import arith
+from tilewright.lowering.pto.accesses import PADDINGS, Geometry, padding_of, view_of
+from tilewright.lowering.pto.code import Code, Index
+from tilewright.lowering.pto.core import Core, scalar_type
+from tilewright.lowering.pto.partition import LARGEST_PITCH, is_zero, untransposed
+from tilewright.lowering.pto.pipes import ReceiveOp, SendOp
+from tilewright.lowering.pto.tiles import copy, retyped, trimmed
+from tilewright.lowering.pto.transfers import global_view
+from tilewright.lowering.pto.vector import Vector, lowers
+
+
+class Cube(Core):
+    """Runs what `partition` has found to suit the cube core."""
+
+    def __init__(self, code: Code, given: Mapping[SSAValue, SSAValue]) -> None:
+        super().__init__(code, given)
+        self._tiles: dict[SSAValue, SSAValue] = {}
+
+    def _new(self, space: str, element: Attribute, shape: Sequence[int]) -> SSAValue:
+        return self.code.value(pto.AllocTileOp(pto.TileBufType.of(space, element, *shape)))
+
+    def lower(self, op: Operation) -> None:
+        match op:
+            case tt.DotOp():
+                self._multiply(op)
+            case tts.ReadOp() if not view_of(op).shape:
+                self._load_scalar(op)
+            case tts.ReadOp():
+                self._tiles[op.result] = self._load(op)
+            case tts.WriteOp() | tts.AtomicRMWOp():
+                self._store(op)
+            case SendOp():
+                self.pipes[pto.CUBE_TO_VECTOR].push(self._tiles[op.tensor])
+            case arith.TruncFOp():
+                # The store converts.
+                self._tiles[op.results[0]] = self._tiles[op.operands[0]]
+            case tt.SplatOp() | tt.UnsplatOp():
+                self.scalars[op.result] = self.scalars[op.src]
+            case _:
+                # The product that takes an operand receives and transposes it.
+                assert isinstance(op, ReceiveOp | tt.TransOp)
+
+    def _load_scalar(self, op: tts.ReadOp) -> None:
+        code, view, geometry, type = (
+            self.code,
+            view_of(op),
+            Geometry.of(self, op),
+            scalar_type(op.result.type),
+        )
+        offset = code.weighted_sum(
+            [self.index(each) for each in view.indices], [1] * len(view.indices), geometry.offset
+        )
+        (self.scalars[op.result],) = code.branch(
+            code.all(*(self.scalars[mask] for mask in view.masks)),
+            lambda: [self.bitcast(code.value(pto.LoadScalarOp(geometry.pointer, code.index(offset))), type)],
+            lambda: [code.constant(PADDINGS[padding_of(op) or "zero"], type)],
+        )
+
+    def _zero(self, tile: SSAValue) -> None:
+        old = pto.tile_of(tile)
+        if old.element == i8:
+            tile = retyped(self.code, tile, element=i16, cols=old.cols // 2, valid=(old.rows, old.cols // 2))
+        self.code.emit(pto.TExpandsOp(self.code.constant(0, pto.element_type_of(tile.type)), tile))
+
+    def _matrix(self, geometry: Geometry) -> SSAValue:
+        """The live part of a view. A launch whose rows the DMA cannot step through is stopped."""
+        code, (rows, cols), pitch = self.code, geometry.upper, geometry.strides[0]
+        step: Index = pitch
+        if not isinstance(pitch, int):
+            step = code.choose(code.compare(rows, "eq", 1), cols, pitch)
+            is_legal = code.all(code.compare(0, "slt", step), code.compare(step, "sle", LARGEST_PITCH))
+            with code.when(code.value(arith.XOrIOp(code.cast(is_legal, i1), code.constant(1, i1)))):
+                message = f"the cube core needs rows from 1 to {LARGEST_PITCH} elements apart, not %d\n"
+                code.emit(pto.PrintOp(message, code.cast(step, i32)))
+                code.emit(pto.TrapOp())
+        return global_view(code, geometry.pointer, geometry.offset, [rows, cols], [step, 1])
+
+    def _load(self, op: tts.ReadOp) -> SSAValue:
+        code, view, geometry = self.code, view_of(op), Geometry.of(self, op)
+        tile = self._new("mat", view.element, view.shape)
+        shortfalls = [code.sub(size, stop) for size, stop in zip(view.shape, geometry.upper)]
+        if shortfalls != [0, 0]:
+            with code.when(code.compare(0, "slt", code.add(*shortfalls))):
+                self._zero(tile)
+        with code.when(geometry.has_lanes(code)):
+            code.emit(pto.TLoadOp(self._matrix(geometry), trimmed(code, tile, *geometry.upper)))
+        return tile
+
+    def _store(self, op: tts.WriteOp | tts.AtomicRMWOp) -> None:
+        code, geometry = self.code, Geometry.of(self, op)
+        with code.when(geometry.has_lanes(code)):
+            live = trimmed(code, self._tiles[op.value], *geometry.upper)
+            code.emit(pto.TStoreOp(live, self._matrix(geometry), atomic_add=isinstance(op, tts.AtomicRMWOp)))
+
+    def _operand(self, value: SSAValue, space: str) -> SSAValue:
+        code, source = self.code, untransposed(value)
+        pipe = self.pipes[pto.VECTOR_TO_CUBE] if isinstance(source.owner, ReceiveOp) else None
+        tile = pipe.pop("mat", source.type) if pipe else self._tiles[source]
+        if source is not value:
+            # The fractals of a matrix, taken in the other order, are those of its transpose.
+            rows, cols = pto.tile_of(tile).shape
+            flipped = {
+                "rows": cols,
+                "cols": rows,
+                "valid": (cols, rows),
+                "blayout": "row_major",
+                "slayout": "col_major",
+            }
+            tile = retyped(code, tile, **flipped)
+        operand = self._new(space, element_of(value.type), shape_of(value.type))
+        if pto.tile_of(tile).shape == shape_of(value.type):
+            code.emit(pto.TMovOp(tile, operand))
+        else:
+            code.emit(pto.TExtractOp(tile, code.index(0), code.index(0), operand))
+        if pipe:
+            pipe.free()
+        return operand
+
+    def _multiply(self, op: tt.DotOp) -> None:
+        left, right = self._operand(op.a, "left"), self._operand(op.b, "right")
+        if is_zero(op.c):
+            total = self._new("acc", element_of(op.c.type), shape_of(op.c.type))
+            self.code.emit(pto.TMatmulOp(left, right, total))
+        else:
+            total = self._tiles[op.c]
+            self.code.emit(pto.TMatmulAccOp(total, left, right, total))
+        self._tiles[op.result] = total
+
+    def home_for(self, slot: Slot) -> SSAValue:
+        """A loop may run no times, so its accumulator is cleared first. Only a product can write to one."""
+        start = slot.sources[0]
+        if not is_zero(start):
+            return self._tiles[start]
+        (rows, cols), element = shape_of(start.type), element_of(start.type)
+        factor, depth = (i8, 32) if element == i32 else (f16, 16)
+        operands = []
+        for space, shape in (("left", (rows, depth)), ("right", (depth, cols))):
+            self._zero(zeros := self._new("mat", factor, shape))
+            operands.append(self._new(space, factor, shape))
+            self.code.emit(pto.TMovOp(zeros, operands[-1]))
+        total = self._new("acc", element, (rows, cols))
+        self.code.emit(pto.TMatmulOp(*operands, total))
+        return total
+
+    def move(self, values: Sequence[SSAValue], homes: Sequence[SSAValue]) -> None:
+        """A sum never leaves its accumulator."""
+
+    def settle(self, value: SSAValue, home: SSAValue) -> None:
+        self._tiles[value] = home
+
+
+@lowers(SendOp)
+def _send(core: Vector, op: SendOp) -> None:
+    code, element = core.code, element_of(op.tensor.type)
+    tile = core.lanes(op.tensor).convert(core.planes(op.tensor)[0], element)
+    if code.arch == "a5":
+        # There the tile goes straight into the cube core's memory, so it must be in fractals already.
+        boxed = pto.tile_of(tile)._replace(blayout="col_major", slayout="row_major")
+        copy(code, tile, tile := code.value(pto.AllocTileOp(pto.TileBufType(boxed))))
+    core.pipes[pto.VECTOR_TO_CUBE].push(tile)
+
+
+@lowers(ReceiveOp)
+def _receive(core: Vector, op: ReceiveOp) -> None:
+    pipe = core.pipes[pto.CUBE_TO_VECTOR]
+    tile = pipe.pop("vec", op.tensor.type)
+    if op.tensor.uses:
+        (own,) = core.new_planes(op.tensor.type)
+        copy(core.code, tile, own)
+        core.define(op.tensor, own)
+    pipe.free()

@@ -1,0 +1,99 @@
+"""Arithmetic on 32-bit lanes that the vector core has no instruction for."""
+
+from xdsl.dialects.builtin import f32, i32
+from xdsl.ir import SSAValue
+
+from tilewright.dialects import pto
+from tilewright.lowering.pto.tiles import Lanes, Mask, Operand
+
+SIGN_BIT = -(1 << 31)
+_LARGEST_FLOAT_IN_I32 = float((1 << 31) - 128)
+
+
+def bit_and(v: Lanes, a: Operand, b: Operand) -> SSAValue:
+    return v.bitwise(pto.TAndOp, v.tile(a), v.tile(b))
+
+
+def bit_or(v: Lanes, a: Operand, b: Operand) -> SSAValue:
+    return v.bitwise(pto.TOrOp, v.tile(a), v.tile(b))
+
+
+def bit_xor(v: Lanes, a: Operand, b: Operand) -> SSAValue:
+    a, b = v.tile(a), v.tile(b)
+    return v.sub(bit_or(v, a, b), bit_and(v, a, b))
+
+
+def sign_of(v: Lanes, a: Operand) -> SSAValue:
+    """-1 where `a` is negative, and 0 elsewhere."""
+    return v.binary("shr", a, 31)
+
+
+def sign_extended(v: Lanes, a: Operand, bits: int) -> Operand:
+    return a if bits == 32 else v.binary("shr", v.binary("shl", a, 32 - bits), 32 - bits)
+
+
+def zero_extended(v: Lanes, a: Operand, bits: int) -> Operand:
+    if bits in (1, 32):
+        return a
+    return a % (1 << bits) if isinstance(a, int) else bit_and(v, a, (1 << bits) - 1)
+
+
+def unsigned_order(v: Lanes, a: Operand) -> Operand:
+    """Signed numbers in the order that `a` has as unsigned ones. It is its own inverse."""
+    return a ^ SIGN_BIT if isinstance(a, int) else v.add(a, SIGN_BIT)
+
+
+def below_unsigned(v: Lanes, a: Operand, b: Operand) -> Mask:
+    return ~v.at_most(unsigned_order(v, b), unsigned_order(v, a))
+
+
+def shift_right_unsigned(v: Lanes, a: Operand, count: Operand) -> SSAValue:
+    a = v.tile(a)
+    shifted = v.binary("shr", a, count)
+    if isinstance(count, int):
+        return bit_and(v, shifted, 0xFFFFFFFF >> count)
+    copies_of_sign = v.binary("shl", v.mul(sign_of(v, a), 2), v.sub(31, count))
+    return v.sub(shifted, copies_of_sign)
+
+
+def high_product(v: Lanes, a: Operand, b: Operand) -> SSAValue:
+    """The upper word of an unsigned product, from the products of 16-bit halves."""
+
+    def halves(word: Operand) -> tuple[Operand, Operand]:
+        if isinstance(word, int):
+            return word & 0xFFFF, word >> 16 & 0xFFFF
+        word = v.tile(word)
+        return zero_extended(v, word, 16), shift_right_unsigned(v, word, 16)
+
+    (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
+    middle, carry = halves(v.add(v.mul(a_high, b_low), shift_right_unsigned(v, v.mul(a_low, b_low), 16)))
+    other_carry = shift_right_unsigned(v, v.add(v.mul(a_low, b_high), middle), 16)
+    return v.add(v.add(v.mul(a_high, b_high), carry), other_carry)
+
+
+def divide(v: Lanes, a: Operand, b: Operand, remainder: bool) -> SSAValue:
+    """Signed division that rounds towards zero, or what it leaves."""
+    a = v.tile(a)
+    if isinstance(b, int) and b > 0 and b.bit_count() == 1:
+        quotient = v.binary("shr", v.sub(a, v.mul(sign_of(v, a), b - 1)), b.bit_length() - 1)
+    else:
+        quotient = _quotient(v, a, v.tile(b))
+    return v.sub(a, v.mul(quotient, b)) if remainder else quotient
+
+
+def _quotient(v: Lanes, a: SSAValue, b: SSAValue) -> SSAValue:
+    """Two float divisions leave the quotient at most one off, and the rest tells which way.
+
+    It works on the negated magnitudes, as the lowest integer has no positive one.
+    """
+    sign_a, sign_b = (v.add(v.mul(sign_of(v, each), 2), 1) for each in (a, b))
+    sign = v.mul(sign_a, sign_b)
+    rest, divisor = v.mul(v.mul(a, sign_a), -1), v.mul(v.mul(b, sign_b), -1)
+    float_divisor = v.convert(divisor, f32)
+    quotient: Operand = 0
+    for _ in range(2):
+        estimate = v.binary("div", v.convert(rest, f32), float_divisor)
+        step = v.convert(v.binary("min", estimate, _LARGEST_FLOAT_IN_I32), i32, "TRUNC")
+        quotient, rest = v.add(quotient, step), v.sub(rest, v.mul(step, divisor))
+    too_small, too_large = v.tile(v.at_most(rest, divisor)), v.clamp(rest, 0, 1)
+    return v.mul(v.sub(v.add(quotient, too_small), too_large), sign)

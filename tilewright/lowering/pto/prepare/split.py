@@ -1,0 +1,355 @@
+"""Splitting tensors that are too large for the vector buffer.
+
+A large tensor is never computed whole. Whatever consumes one and gives something that must last (a store, a
+reduction, a product) gets a loop over chunks, in which the chunks of its operands are computed again from the
+loads. What cannot be computed again, since a store may change what was loaded, waits in the workspace.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import scf, tensor
+from xdsl.dialects.builtin import i32
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from tilewright.analysis.flow import STRUCTURED_OPS, Slot, blocks_of, channels, operations, terminator
+from tilewright.dialects import tt, tts
+from tilewright.dialects.shapes import element_of, shape_of, tile_type
+from tilewright.dialects.tts.index_lists import Index
+from tilewright.dialects.upstream import arith
+from tilewright.lowering.pto.accesses import ACCESSES, view_of
+from tilewright.lowering.pto.layout import row_major_strides, words_in
+from tilewright.lowering.pto.movement import axis_sources
+from tilewright.lowering.pto.prepare.building import along, applied, as_value, counted_loop
+from tilewright.lowering.pto.prepare.pieces import (
+    NoSuchPiece,
+    Pieces,
+    Span,
+    Window,
+    starts_of,
+    whole,
+)
+from tilewright.lowering.pto.prepare.workspace import Spill, Workspace
+from tilewright.transforms.builder import TileBuilder
+from tilewright.transforms.cleanup import erase, remove_dead_code, replace_op
+from tilewright.transforms.slots import remove_slots
+
+_WRITES = (tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
+# Chunks keep these rows and columns for as long as they can: the cube core and the DMA work best with them.
+_GOOD_CHUNK = (32, 64)
+
+
+def split_tiles(function: tt.FuncOp, limit: int, workspace: Workspace) -> None:
+    """Leave no tensor that takes more than `limit` words, unless its op cannot be split."""
+    _Splitter(limit, workspace).split(function.body.block)
+    remove_dead_code(function)
+
+
+def _inputs(op: Operation) -> list[SSAValue]:
+    """The operands of `op`. Those of a view count for its access, and not for the view."""
+    if isinstance(op, ACCESSES):
+        return [*op.operands[1:], *view_of(op).operands]
+    return [] if isinstance(op, tts.ViewOp) else list(op.operands)
+
+
+def _smaller(size: int) -> int:
+    return size // next(factor for factor in range(2, size + 1) if size % factor == 0)
+
+
+class _Splitter:
+    def __init__(self, limit: int, workspace: Workspace) -> None:
+        self._limit = limit
+        self._workspace = workspace
+        # Large values that depend on memory which a later write may change.
+        self._perishable: dict[SSAValue, None] = {}
+        # Spills that are written once, before all their reads: their accesses need no order.
+        self._settled: set[Operation] = set()
+        self._visited: set[Operation] = set()
+        self._row_loops: set[Operation] = set()
+
+    def _is_large(self, value: SSAValue) -> bool:
+        return words_in(value.type) > self._limit
+
+    def _spill_for(self, type: Attribute) -> Spill:
+        return self._workspace.spill_for(type)._replace(accesses=self._settled)
+
+    def _chunk(self, type: Attribute, last: int | None = None) -> list[int]:
+        """The shape of a chunk of `type`. The axis `last` is the last to be split."""
+        sizes = list(shape_of(type))
+        order = sorted(range(len(sizes)), key=lambda axis: axis == last)
+        for floors in ([*[1] * len(sizes), *_GOOD_CHUNK][-len(sizes) :], [1] * len(sizes)):
+            for axis in order:
+                while (
+                    words_in(tile_type(sizes, element_of(type))) > self._limit and sizes[axis] > floors[axis]
+                ):
+                    sizes[axis] = _smaller(sizes[axis])
+        return sizes
+
+    def split(self, block: Block) -> None:
+        op = block.first_op
+        while op is not None:
+            previous = op.prev_op
+            if self._rewrite(op):
+                op = previous.next_op if previous else block.first_op
+            else:
+                self._visited.add(op)
+                op = op.next_op
+
+    def _rewrite(self, op: Operation) -> bool:
+        """Says whether there are new ops in the place of `op`, or before it."""
+        b, inner = TileBuilder(op), operations(op)
+        writes = any(isinstance(each, _WRITES) and each not in self._settled for each in (op, *inner))
+        if writes and self._preserve(op):
+            return True
+        if isinstance(op, STRUCTURED_OPS):
+            carried = [
+                slot for each in channels(op) for slot in each.slots if self._is_large(slot.sources[0])
+            ]
+            if carried and not (isinstance(op, scf.ForOp) and not writes and self._loop_by_rows(b, op)):
+                self._spill_carried(op)
+            for block in () if carried else blocks_of(op):
+                self.split(block)
+            return bool(carried)
+        if not any(map(self._is_large, (*_inputs(op), *op.results))):
+            return False
+        if (results := self._in_chunks(b, op)) is not None:
+            replace_op(op, *results)
+            return True
+        is_load = isinstance(op, tts.ReadOp) and op not in self._settled
+        if is_load or any(operand in self._perishable for operand in _inputs(op)):
+            self._perishable.update(dict.fromkeys(op.results))
+        return False
+
+    def _in_chunks(self, b: TileBuilder, op: Operation) -> Sequence[SSAValue] | None:
+        """None for an op that is left for its consumers to compute."""
+        match op:
+            case tts.WriteOp() | tts.AtomicRMWOp() | tts.AtomicCASOp():
+                return self._access(b, op)
+            case tt.ReduceOp():
+                return self._reduce(b, op)
+            case tt.ScanOp():
+                return self._scan(b, op)
+            case tt.DotOp() if not self._is_large(op.result):
+                return self._along_depth(b, op)
+            case tt.DotOp():
+                return [spill.read(b) for spill in self._spilled(b, op.results)]
+            case tt.ReshapeOp() if axis_sources(op) is None:
+                (spill,) = self._spilled(b, [op.src])
+                return [spill._replace(shape=shape_of(op.result.type)).read(b)]
+            case tt.GatherOp() if self._is_large(op.src):
+                return [self._gather(b, op)]
+            case tensor.ExtractOp():
+                return [b.reshape(self._pieces(b).of(op.tensor, tuple(Span(at, 1) for at in op.indices)), ())]
+            case tensor.ExtractSliceOp() if not self._is_large(op.result) and set(
+                op.static_strides.get_values()
+            ) == {1}:
+                return [
+                    Pieces(b, lambda value: value is op.result or self._is_large(value)).of(
+                        op.result, whole(op.result)
+                    )
+                ]
+        return None
+
+    def _pieces(self, b: TileBuilder) -> Pieces:
+        return Pieces(b, self._is_large)
+
+    def _each_chunk(
+        self,
+        b: TileBuilder,
+        shape: Sequence[int],
+        sizes: Sequence[int],
+        body: Callable[[Pieces, Window], object],
+    ) -> None:
+        def nest(b: TileBuilder, *starts: Index) -> list[SSAValue]:
+            if (axis := len(starts)) == len(shape):
+                body(self._pieces(b), tuple(map(Span, starts, sizes)))
+            else:
+                counted_loop(b, shape[axis], sizes[axis], [], lambda b, start: nest(b, *starts, start))
+            return []
+
+        nest(b)
+
+    def _spilled(self, b: TileBuilder, values: Sequence[SSAValue]) -> list[Spill]:
+        """Compute values of one shape into the workspace."""
+        spills = [self._spill_for(value.type) for value in values]
+
+        def compute(pieces: Pieces, window: Window) -> None:
+            for spill, value in zip(spills, values):
+                spill.write(pieces.b, pieces.of(value, window), starts_of(window))
+
+        widest = max((value.type for value in values), key=words_in)
+        self._each_chunk(b, shape_of(widest), self._chunk(widest), compute)
+        return spills
+
+    def _preserve(self, writer: Operation) -> bool:
+        """Spill what `writer` could spoil before its last use."""
+        block, b = writer.parent, TileBuilder(writer)
+        assert block is not None
+
+        def is_ahead(user: Operation) -> bool:
+            if isinstance(user, tts.ViewOp):
+                return any(is_ahead(use.operation) for use in user.result.uses)
+            outer = block.find_ancestor_op_in_block(user)
+            return outer is not None and outer not in self._visited
+
+        groups = defaultdict(list)
+        for value in [each for each in self._perishable if each.owner.parent is block]:
+            del self._perishable[value]
+            if any(is_ahead(use.operation) for use in value.uses):
+                groups[shape_of(value.type)].append(value)
+        for values in groups.values():
+            later = [[use for use in value.uses if is_ahead(use.operation)] for value in values]
+            for spill, uses in zip(self._spilled(b, values), later):
+                kept = spill.read(b)
+                for use in uses:
+                    user = use.operation
+                    user.operands[use.index] = kept
+                    if isinstance(user, tts.ViewOp) and (access := user.result.get_user_of_unique_use()):
+                        user.detach()
+                        TileBuilder(access).insert(user)
+        return bool(groups)
+
+    def _access(self, b: TileBuilder, op: Operation) -> list[SSAValue]:
+        type = op.operands[-1].type
+        spills = [self._spill_for(type) for result in op.results if result.uses]
+
+        def access(pieces: Pieces, window: Window) -> None:
+            for spill, old in zip(spills, pieces.access(op, window).results):
+                spill.write(pieces.b, old, starts_of(window))
+
+        self._each_chunk(
+            b, shape_of(type), self._chunk(max((each.type for each in _inputs(op)), key=words_in)), access
+        )
+        return [spill.read(b) for spill in spills] or [b.constant(0, type) for _ in op.results]
+
+    def _reduce(self, b: TileBuilder, op: tt.ReduceOp) -> Sequence[SSAValue]:
+        """Each chunk is reduced alone, and then their results are."""
+        shape, axis = shape_of(op.srcs[0].type), op.axis.value.data
+        sizes = self._chunk(max((value.type for value in op.srcs), key=words_in), axis)
+        partial_shape = along(shape, axis, shape[axis] // sizes[axis])
+        spills = [self._spill_for(tile_type(partial_shape, element_of(each.type))) for each in op.srcs]
+
+        def reduce(pieces: Pieces, window: Window) -> None:
+            b, starts = pieces.b, starts_of(window)
+            partial = b.insert(
+                tt.ReduceOp([pieces.of(each, window) for each in op.srcs], axis, op.body.clone())
+            )
+            starts[axis] = b.binary(arith.DivSIOp, as_value(b, starts[axis]), sizes[axis])
+            for spill, result in zip(spills, partial.results):
+                spill.write(b, b.reshape(result, along(sizes, axis, 1)), starts)
+
+        self._each_chunk(b, shape, sizes, reduce)
+        partials = [spill.read(b) for spill in spills]
+        if partial_shape[axis] == 1:
+            return [b.reshape(partial, shape_of(op.results[0].type)) for partial in partials]
+        return b.insert(tt.ReduceOp(partials, axis, op.body.clone())).results
+
+    def _scan(self, b: TileBuilder, op: tt.ScanOp) -> list[SSAValue]:
+        """Each chunk is scanned alone, and combined with the last lane of the one before."""
+        shape, axis = shape_of(op.srcs[0].type), op.axis.value.data
+        sizes = self._chunk(max((value.type for value in op.srcs), key=words_in), axis)
+        spills = [self._spill_for(value.type) for value in op.srcs]
+
+        def scan(pieces: Pieces, window: Window) -> None:
+            b, starts = pieces.b, starts_of(window)
+            done = as_value(b, starts[axis])
+            if op.is_reversed and sizes[axis] < shape[axis]:
+                starts[axis] = b.sub(shape[axis] - sizes[axis], done)
+            sources = [pieces.of(each, tuple(map(Span, starts, sizes))) for each in op.srcs]
+            results: Sequence[SSAValue] = b.insert(
+                tt.ScanOp(sources, axis, op.body.clone(), op.is_reversed)
+            ).results
+            if sizes[axis] < shape[axis]:
+                is_first, edge = b.compare("eq", done, 0), list(starts)
+                edge[axis] = b.select(is_first, 0, b.add(starts[axis], sizes[axis] if op.is_reversed else -1))
+                carried = [b.broadcast(spill.read(b, edge, along(sizes, axis, 1)), sizes) for spill in spills]
+                combined = applied(b, op.body, [*carried, *results])
+                results = [b.select(b.splat(is_first, sizes), *pair) for pair in zip(results, combined)]
+            for spill, result in zip(spills, results):
+                spill.write(b, result, starts)
+
+        self._each_chunk(b, shape, sizes, scan)
+        return [spill.read(b) for spill in spills]
+
+    def _along_depth(self, b: TileBuilder, op: tt.DotOp) -> Sequence[SSAValue] | None:
+        (rows, cols), depth = whole(op.result), shape_of(op.a.type)[1]
+        step = depth
+        while step % 32 == 0 and step * max(rows.size, cols.size) > self._limit:
+            step //= 2
+
+        def accumulate(b: TileBuilder, start: Index, total: SSAValue) -> list[SSAValue]:
+            pieces, span = self._pieces(b), Span(start, step)
+            return [
+                b.insert(tt.DotOp(pieces.of(op.a, (rows, span)), pieces.of(op.b, (span, cols)), total)).result
+            ]
+
+        return counted_loop(b, depth, step, [op.c], accumulate) if step < depth else None
+
+    def _gather(self, b: TileBuilder, op: tt.GatherOp) -> SSAValue:
+        (spill,), axis = self._spilled(b, [op.src]), op.axis.value.data
+        strides = row_major_strides(spill.shape)
+        picks = b.binary(
+            arith.MinSIOp, b.binary(arith.MaxSIOp, b.cast(op.indices, i32), 0), spill.shape[axis] - 1
+        )
+        offsets = b.mul(picks, strides[axis])
+        return spill.read(
+            b, sizes=shape_of(op.result.type), strides=along(strides, axis, 0), indices=[offsets]
+        )
+
+    def _loop_by_rows(self, b: TileBuilder, op: scf.ForOp) -> bool:
+        """Run a loop that writes nothing once for each chunk of rows, if the rows have no need of one another."""
+        body, widest = op.body.block, max((result.type for result in op.results), key=words_in)
+        rows, chunk = shape_of(widest)[0], self._chunk(widest)
+        by_rows = [shape_of(result.type)[:1] == (rows,) for result in op.results]
+        if (
+            op in self._row_loops
+            or chunk[0] == rows
+            or any(r.uses and not ok for r, ok in zip(op.results, by_rows))
+        ):
+            return False
+        spills = {result: self._spill_for(result.type) for result in op.results if result.uses}
+
+        def run(b: TileBuilder, start: Index) -> list[SSAValue]:
+            windows = [
+                (Span(start, chunk[0]), *whole(r)[1:]) if ok else whole(r)
+                for r, ok in zip(op.results, by_rows)
+            ]
+            initial = list(map(self._pieces(b).of, op.iter_args, windows))
+            block = Block(arg_types=[body.args[0].type, *(value.type for value in initial)])
+            loop = b.insert(scf.ForOp(op.lb, op.ub, op.step, initial, block))
+            self._row_loops.add(loop)
+            pieces = Pieces(
+                b.at_end(block), lambda value: self._is_large(value) or op.is_ancestor(value.owner)
+            )
+            pieces.known.update(zip(zip(body.args, [(), *windows]), block.args))
+            pieces.b.insert(scf.YieldOp(*map(pieces.of, terminator(body).operands, windows)))
+            for old, new, window in zip(op.results, loop.results, windows):
+                if old in spills:
+                    spills[old].write(b, new, starts_of(window))
+            return []
+
+        previous = op.prev_op
+        try:
+            counted_loop(b, rows, chunk[0], [], run)
+        except NoSuchPiece:
+            while op.prev_op is not previous:
+                erase(op.prev_op)
+            return False
+        replace_op(
+            op, *[spills[r].read(b) if r in spills else first for r, first in zip(op.results, op.iter_args)]
+        )
+        return True
+
+    def _spill_carried(self, op: Operation) -> None:
+        """Each large value that `op` passes on is written to the workspace by its senders, and read where it arrives."""
+        for channel in channels(op):
+            large: list[Slot] = [slot for slot in channel.slots if self._is_large(slot.sources[0])]
+            for slot in large:
+                spill = self._workspace.spill_for(slot.sources[0].type)
+                for (sender, _), source in zip(channel.senders, slot.sources):
+                    spill.write(TileBuilder(sender), source)
+                for target in slot.targets:
+                    place = op.next_op if target is slot.result else channel.block and channel.block.first_op
+                    assert isinstance(place, Operation)
+                    target.replace_all_uses_with(spill.read(TileBuilder(place).located(op)))
+            remove_slots(channel, {slot.index for slot in large})

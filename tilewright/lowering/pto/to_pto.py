@@ -1,0 +1,105 @@
+"""The pass from the structured level to `pto`, which splits tiles until memory planning finds room for them."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, f64
+from xdsl.passes import ModulePass
+
+from tilewright.analysis.flow import operations, terminator
+from tilewright.dialects import pto, tt
+from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.errors import CompileError
+from tilewright.lowering.pto.double_buffer import double_buffer, take_loops
+from tilewright.lowering.pto.functions import lower_kernel
+from tilewright.lowering.pto.layout import words_in
+from tilewright.lowering.pto.prepare.combining import expand_combiners
+from tilewright.lowering.pto.prepare.simplify import simplify
+from tilewright.lowering.pto.prepare.split import split_tiles
+from tilewright.lowering.pto.prepare.views import prepare_accesses
+from tilewright.lowering.pto.prepare.workspace import WORD, Workspace
+from tilewright.syntax.diagnostics import error_at
+from tilewright.transforms.cleanup import clean_up
+from tilewright.transforms.pto.plan_memory import PlanMemoryPass
+
+# In words: no memory on the chip holds a larger tile, and smaller ones are not worth an instruction.
+_LARGEST_TILE, _SMALLEST_CHUNK = 1 << 15, 1 << 8
+
+
+@dataclass(frozen=True)
+class StructuredToPTOPass(ModulePass):
+    """Replace the module's kernel by `pto` functions. They have no addresses or flags yet, and are known to fit."""
+
+    name = "tts-to-pto"
+
+    arch: str = "a3"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.arch not in pto.ARCHES:
+            raise CompileError(f"the chip must be one of {', '.join(pto.ARCHES)}, not {self.arch}")
+        kernel = _kernel_of(op)
+        simplify(kernel)
+        clean_up(kernel)
+        _refuse_unfit_types(kernel)
+        lowered = self._fitted(kernel)
+        op.body.detach_block(0)
+        lowered.body.move_blocks(op.body)
+        op.attributes = lowered.attributes
+
+    def _fitted(self, kernel: tt.FuncOp) -> ModuleOp:
+        largest = max((words_in(type) for op in operations(kernel) for type in op.result_types), default=0)
+        limit = min(largest, _LARGEST_TILE)
+        while True:
+            module = self._lowered(kernel.clone(), limit if limit < largest else None)
+            loops = take_loops(module)
+            if (overflow := _overflow(module)) is None:
+                break
+            if (limit := limit // 2) < _SMALLEST_CHUNK:
+                raise overflow
+        if not loops:
+            return module
+        double_buffer(doubled := module.clone(), loops)
+        return module if _overflow(doubled) else doubled
+
+    def _lowered(self, kernel: tt.FuncOp, limit: int | None) -> ModuleOp:
+        body = kernel.body.block
+        workspace = Workspace(body.insert_arg(tt.PointerType(WORD), len(body.args)))
+        if limit is not None:
+            split_tiles(kernel, limit, workspace)
+            clean_up(kernel)
+        expand_combiners(kernel)
+        prepare_accesses(kernel)
+        clean_up(kernel)
+        module = lower_kernel(kernel, self.arch, workspace)
+        clean_up(module)
+        return module
+
+
+def _overflow(module: ModuleOp) -> CompileError | None:
+    try:
+        PlanMemoryPass().apply(Context(), module.clone())
+    except CompileError as error:
+        return error
+    return None
+
+
+def _kernel_of(module: ModuleOp) -> tt.FuncOp:
+    kernels = [op for op in module.walk() if isinstance(op, tt.FuncOp) and op.is_public and op.body.blocks]
+    if not kernels:
+        raise CompileError("the module has no public tt.func to compile")
+    if len(kernels) > 1:
+        raise error_at(kernels[1], "is a second kernel: compile each for Ascend from a module of its own")
+    if (end := terminator(kernels[0].body.block)).operands:
+        raise error_at(end, "returns values, which a kernel cannot")
+    return kernels[0]
+
+
+def _refuse_unfit_types(kernel: tt.FuncOp) -> None:
+    arguments = kernel.body.block.args
+    if tensor := next((each for each in arguments if shape_of(each.type)), None):
+        raise error_at(kernel, f"takes a {tensor.type}, which a host cannot pass")
+    # A constant has lost its place in the source, so the op that uses it is named.
+    users = [(op, op.operands) for op in operations(kernel)]
+    for op, values in (*users, (kernel, arguments)):
+        if any(element_of(value.type) in (f64, tt.PointerType(f64)) for value in values):
+            raise error_at(op, "needs f64, which no unit of an Ascend core has")

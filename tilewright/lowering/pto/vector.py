@@ -1,0 +1,254 @@
+"""Tensors on the vector core: each is a tile, a scalar for all its lanes, or not computed until it is needed.
+
+Index arithmetic and movements are put off. What needs them as a tile then gets vector instructions, and what
+needs them lane by lane, as a gather does, gets scalar ones. So an offset that is only ever used as an address
+never takes a tile, and a chain of ops that only the scalar unit has becomes one loop.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from xdsl.dialects.builtin import AnyFloat, IntegerType, bf16, f16, i1, i32, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tilewright.analysis.flow import Slot
+from tilewright.dialects import pto, tt
+from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.upstream import arith
+from tilewright.lowering.pto.code import Code, Index
+from tilewright.lowering.pto.core import (
+    Core,
+    is_elementwise,
+    is_single,
+    literal,
+    runs_on_scalar_unit,
+    scalar_type,
+)
+from tilewright.lowering.pto.elementwise import Held, Step, vector_rule
+from tilewright.lowering.pto.layout import Layout, tile_element, tile_strides
+from tilewright.lowering.pto.movement import MOVEMENTS, moved, source_lane
+from tilewright.lowering.pto.tiles import Lanes, Mask, Operand, allocation_of, copy
+from tilewright.lowering.pto.wide import Wide
+from tilewright.syntax.diagnostics import error_at
+
+# The longest chain of ops that may be put off. It bounds the recursion, and the work that is done twice.
+_LONGEST_DELAY = 24
+
+Lane = Sequence[Index]
+Rule = Callable[["Vector", Any], None]
+RULES: dict[type[Operation], Rule] = {}
+"""How to lower the ops that neither compute lane by lane nor move lanes."""
+
+
+def lowers(*kinds: type[Operation]) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
+
+
+def _parts(held: Held) -> Sequence[Operand]:
+    return held if isinstance(held, Wide) else [held]
+
+
+def _joined(parts: Sequence[Operand]) -> Held:
+    return Wide(*parts) if len(parts) == 2 else parts[0]
+
+
+def _plane_elements(type: Attribute) -> list[Attribute]:
+    element = tile_element(element_of(type))
+    return [i32, i32] if element == i64 else [element]
+
+
+class Vector(Core):
+    def __init__(
+        self, code: Code, given: Mapping[SSAValue, SSAValue], written: Callable[[SSAValue], bool]
+    ) -> None:
+        super().__init__(code, given)
+        self.is_written = written
+        """Whether the kernel may store through a pointer."""
+        self._held: dict[SSAValue, Held] = {}
+        self._delays: dict[SSAValue, int] = {}
+
+    def lanes(self, value: SSAValue) -> Lanes:
+        return Lanes(self.code, Layout.of(shape_of(value.type)))
+
+    def lower(self, op: Operation) -> None:
+        if rule := RULES.get(type(op)):
+            rule(self, op)
+        elif not (is_elementwise(op) or isinstance(op, (*MOVEMENTS, tt.MakeRangeOp))):
+            raise error_at(op, "has no form on an Ascend core")
+        elif isinstance(op, MOVEMENTS) and op.operands[0] in self.scalars:
+            self.scalars[op.results[0]] = self.scalars[op.operands[0]]
+        elif is_elementwise(op) and not runs_on_scalar_unit(op):
+            self._apply_function(op)
+        elif is_single(result := op.results[0]):
+            self.fetch(op.operands)
+            self.scalars[result] = self._compute_lane(op, [0] * len(shape_of(result.type)))
+        else:
+            delay = 1 + max((self._delays.get(operand, 0) for operand in op.operands), default=0)
+            on_floats = any(isinstance(element_of(each.type), AnyFloat) for each in (*op.operands, result))
+            if delay > _LONGEST_DELAY or (is_elementwise(op) and on_floats and vector_rule(op)):
+                self.define(result, self._compute(op))
+            else:
+                self._delays[result] = delay
+
+    def _apply_function(self, op: Operation) -> None:
+        """The scalar unit has no math functions, so even that of a scalar is computed in a tile."""
+        if (rule := vector_rule(op)) is None:
+            raise error_at(op, f"has no form for {element_of(op.results[0].type)} on an Ascend core")
+        is_uniform = all(operand in self.scalars for operand in op.operands)
+        v = Lanes(self.code, Layout(1, 1)) if is_uniform else self.lanes(op.results[0])
+        self.define(op.results[0], rule(Step(v, op), *map(self.held, op.operands)), is_uniform)
+
+    def define(self, value: SSAValue, held: Held, is_uniform: bool = False) -> None:
+        if is_uniform or is_single(value):
+            tiles = [Lanes(self.code, Layout(1, 1)).tile(part) for part in _parts(held)]
+            self.scalars[value] = self.get_element(tiles, 0, value.type)
+            return
+        self._held[value] = held
+        for part in _parts(held):
+            if isinstance(part, SSAValue) and part.name_hint is None:
+                part.name_hint = value.name_hint
+
+    def held(self, value: SSAValue) -> Held:
+        """The value as vector instructions take it."""
+        if (number := literal(value)) is not None and element_of(value.type) not in (f16, bf16):
+            if element_of(value.type) == i64:
+                return Wide(
+                    *((int(word) + (1 << 31)) % (1 << 32) - (1 << 31) for word in (number, int(number) >> 32))
+                )
+            return number
+        if value in self.scalars:
+            return _joined(self._words(self.scalars[value]))
+        if value in self._held:
+            return self._held[value]
+        op = value.owner
+        assert isinstance(op, Operation)
+        return self.code.once((value, "held"), lambda: self._compute(op))
+
+    def planes(self, value: SSAValue) -> list[SSAValue]:
+        """The value as real tiles: two for 64-bit integers, and otherwise one."""
+        held, v = self.held(value), self.lanes(value)
+        if isinstance(held, Mask):
+            return [self.code.once((value, "words"), lambda: v.tile(held))]
+        return [v.tile(part, element) for part, element in zip(_parts(held), _plane_elements(value.type))]
+
+    def _compute(self, op: Operation) -> Held:
+        result = op.results[0]
+        with self.code.lowering(op):
+            if isinstance(op, tt.MakeRangeOp):
+                return self.lanes(result).count(op.start.value.data)
+            if isinstance(op, MOVEMENTS):
+                picks = self.planes(op.operands[1])[0] if isinstance(op, tt.GatherOp) else None
+                return _joined(
+                    [moved(self.code, op, tile, self.index, picks) for tile in self.planes(op.operands[0])]
+                )
+            if rule := vector_rule(op):
+                return rule(Step(self.lanes(result), op), *map(self.held, op.operands))
+            self.fetch(op.operands)
+            tiles, shape = self.new_planes(result.type), shape_of(result.type)
+            reason = f"has no vector instruction for {element_of(op.operands[0].type)}"
+            with self.each_lane([0] * len(shape), shape, reason) as lane:
+                self.set_element(tiles, self.place(result.type, lane), self._compute_lane(op, lane))
+            return _joined(tiles)
+
+    def new_planes(self, type: Attribute) -> list[SSAValue]:
+        return [Lanes(self.code, Layout.of(shape_of(type))).new(element) for element in _plane_elements(type)]
+
+    @contextmanager
+    def each_lane(
+        self, lower: Sequence[Index], upper: Sequence[Index], reason: str = ""
+    ) -> Iterator[list[Index]]:
+        """Loop over a box of lanes. With a `reason`, the innermost loop counts as work on elements."""
+        looped = [axis for axis, bounds in enumerate(zip(lower, upper)) if bounds != (0, 1)]
+        with ExitStack() as loops:
+            yield [
+                loops.enter_context(self.code.loop(start, stop, per_element=reason * (looped[-1:] == [axis])))
+                for axis, (start, stop) in enumerate(zip(lower, upper))
+            ]
+
+    def fetch(self, values: Iterable[SSAValue]) -> None:
+        """Make the tiles that `lane` reads for `values`, so that no loop around it has to."""
+        pending, seen = list(values), set()
+        while pending:
+            if (value := pending.pop()) in seen or value in self.scalars:
+                continue
+            seen.add(value)
+            if value in self._delays:
+                pending += value.owner.operands  # type: ignore[union-attr]
+            else:
+                self._fetched(value)
+
+    def _fetched(self, value: SSAValue) -> list[SSAValue]:
+        return self.code.once((value, "planes"), lambda: self.planes(value))
+
+    def lane(self, value: SSAValue, lane: Lane) -> SSAValue:
+        """One element, on the scalar unit. `value` is broadcast along its axes of length one."""
+        if value in self.scalars:
+            return self.scalars[value]
+        lane = [position if size > 1 else 0 for position, size in zip(lane, shape_of(value.type))]
+
+        def compute() -> SSAValue:
+            if value in self._delays and isinstance(value.owner, Operation):
+                return self._compute_lane(value.owner, lane)
+            return self.get_element(self._fetched(value), self.place(value.type, lane), value.type)
+
+        return self.code.once((value, *lane), compute)
+
+    def _compute_lane(self, op: Operation, lane: Lane) -> SSAValue:
+        code = self.code
+        if isinstance(op, tt.MakeRangeOp):
+            return code.cast(code.add(lane[0], op.start.value.data), i32)
+        if not isinstance(op, MOVEMENTS):
+            return self.scalar_op(op, [self.lane(operand, lane) for operand in op.operands])
+        source = source_lane(code, op, lane, self.index)
+        if isinstance(op, tt.GatherOp):
+            axis, picked = op.axis.value.data, code.index(self.lane(op.operands[1], lane))
+            source[axis] = code.min(code.max(picked, 0), shape_of(op.operands[0].type)[axis] - 1)
+        return self.lane(op.operands[0], source)
+
+    def place(self, type: Attribute, lane: Lane) -> Index:
+        return self.code.weighted_sum(lane, tile_strides(shape_of(type), _plane_elements(type)[0]))
+
+    def _words(self, scalar: SSAValue) -> list[SSAValue]:
+        """A scalar as tiles hold it."""
+        code = self.code
+        if scalar.type == i64:
+            high = code.value(arith.ShRSIOp(scalar, code.constant(32, i64)))
+            return [code.cast(scalar, i32), code.cast(high, i32)]
+        return [scalar if isinstance(scalar.type, AnyFloat) else code.cast(scalar, i32, scalar.type != i1)]
+
+    def get_element(self, tiles: Sequence[SSAValue], place: Index, type: Attribute) -> SSAValue:
+        code, wanted = self.code, scalar_type(type)
+        low, *rest = (code.value(pto.TGetValOp(tile, code.index(place))) for tile in tiles)
+        if not rest:
+            return code.cast(low, wanted) if isinstance(wanted, IntegerType) else low
+        high = code.value(arith.ShLIOp(code.cast(rest[0], i64), code.constant(32, i64)))
+        return code.value(arith.OrIOp(high, code.cast(low, i64, signed=False)))
+
+    def set_element(self, tiles: Sequence[SSAValue], place: Index, scalar: SSAValue) -> None:
+        for tile, word in zip(tiles, self._words(scalar)):
+            self.code.emit(pto.TSetValOp(self.code.index(place), word, tile))
+
+    def home_for(self, slot: Slot) -> list[SSAValue]:
+        return self.new_planes(slot.sources[0].type)
+
+    def settle(self, value: SSAValue, home: list[SSAValue]) -> None:
+        self.define(value, _joined(home))
+
+    def move(self, values: Sequence[SSAValue], homes: Sequence[list[SSAValue]]) -> None:
+        targets = {tile for home in homes for tile in home}
+        moves = []
+        for value, home in zip(values, homes):
+            for source, target in zip(self.planes(value), home):
+                if source is not target and allocation_of(source) in targets:
+                    saved = self.lanes(value).new(pto.element_type_of(source.type))
+                    copy(self.code, source, saved)
+                    moves.append((saved, target))
+                elif source is not target:
+                    moves.append((source, target))
+        for source, target in moves:
+            copy(self.code, source, target)

@@ -1,0 +1,54 @@
+"""Triton kernels on the `ascend` engine. This is the host that the compiled kernel's contract asks for."""
+
+import math
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.dtypes import DTYPES
+from tilewright.lowering.pto.contract import SIGNAL_WORDS, Contract
+from tilewright.pipelines import run_passes
+from tilewright.pipelines.ascend import ascend_passes
+from tilewright.pipelines.pto import pto_passes
+from tilewright.runtime import arrays
+from tilewright.runtime.arguments import Arguments, Grid
+from tilewright.runtime.ascend import AscendEngine
+from tilewright.runtime.introspect import signature_of
+from tilewright.runtime.kernel import Kernel, Progress
+from tilewright.runtime.signature import Signature
+
+
+def load_triton(module: ModuleOp, *, arch: str = "a3", blockify: int = 1) -> Kernel:
+    """`module` is consumed: it is left as planned and synchronised `pto`."""
+    signature = signature_of(module)
+    return Kernel(signature, _Host(signature, run_passes(module, ascend_passes(arch, blockify))))
+
+
+class _Host:
+    def __init__(self, signature: Signature, lowered: ModuleOp) -> None:
+        self._signature = signature
+        self._contract = Contract.of(lowered)
+        self._engine = AscendEngine(run_passes(lowered, pto_passes()))
+
+    def __call__(self, grid: Grid, arguments: Arguments, progress: Progress | None = None) -> None:
+        blocks = self._contract.blocks(math.prod(grid))
+        given = self._flattened(arguments)
+        given.values.extend(grid)
+        # Bytes of all ones read as NaN, so a kernel that relied on the workspace's contents would show it.
+        workspace = [np.full(blocks * self._contract.workspace_bytes, 0xFF, np.uint8)]
+        buffers = [*workspace * bool(self._contract.workspace_bytes), np.zeros(SIGNAL_WORDS, np.int64)]
+        for buffer in buffers[: len(self._engine.signature.parameters) - len(given.values)]:
+            given.arrays[len(given.values)] = buffer
+            given.values.append(arrays.address_of(buffer))
+        self._engine((blocks, 1, 1), given, progress)
+
+    def _flattened(self, arguments: Arguments) -> Arguments:
+        """A descriptor has become several arguments, and an 8-bit float is passed as its bits."""
+        given, place = Arguments(list(arguments.values), {}), 0
+        for position, parameter in enumerate(self._signature.parameters):
+            if position in arguments.arrays:
+                given.arrays[place] = arguments.arrays[position]
+            elif parameter.dtype.startswith("f8"):
+                given.values[place] = int(DTYPES[parameter.dtype].type(given.values[place]).view(np.int8))
+            place += 2 * parameter.rank + 2 if parameter.kind == "descriptor" else 1
+        return given
