@@ -7,6 +7,7 @@ from tilewright.dialects import pto
 from tilewright.lowering.ascend_c.references import address_of, declare_tile, global_tensor, valid_sizes
 from tilewright.lowering.ascend_c.spelling import camel_case, element_type, template
 from tilewright.lowering.ascend_c.writer import Writer, is_view, writes
+from tilewright.syntax.diagnostics import error_at
 
 
 def _argument(out: Writer, op: pto.Instruction, value: SSAValue) -> str:
@@ -54,6 +55,8 @@ def _in_two_steps(out: Writer, op: pto.TileOp) -> None:
     combine = op.mnemonic.upper().removesuffix("C")
     steps = [(combine, first, second), ("TADD", dst, addend)]
     if addend is dst:
+        if dst in (first, second):
+            raise error_at(op, "runs in two steps, so it cannot overwrite both its last input and another")
         steps = [("TADD", first, addend), (combine, dst, second)]
     out.call(steps[0][0], dst, *steps[0][1:])
     if not pto.finishes_in_order(out.arch, "PIPE_V"):
