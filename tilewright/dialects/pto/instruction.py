@@ -89,9 +89,12 @@ class Instruction(IRDLOperation):
     def verify_(self) -> None:
         """An op must suit the module's chip, or some chip if the module names none."""
         arch = declared_arch(self)
-        faults = [next(self.faults(each), None) for each in ((arch,) if arch else ARCHES)]
-        if all(faults):
-            raise VerifyException(faults[0])
+        faults = []
+        for each in (arch,) if arch else ARCHES:
+            if (fault := next(self.faults(each), None)) is None:
+                return
+            faults.append(fault)
+        raise VerifyException("; and ".join(dict.fromkeys(faults)))
 
 
 def parse_type_or_tile(parser: Parser) -> Attribute:
