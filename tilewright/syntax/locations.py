@@ -30,7 +30,7 @@ _START = re.compile(
     rf"""{BLANK}(?:
         (?P<alias>\#{SUFFIX})
       | (?P<text>{STRING})(?:\s*+:\s*+(?P<line>\d{{1,18}})(?::(?P<column>\d{{1,18}}))?(?:\ to\ \d*+:\d++)?)?
-      | (?P<keyword>unknown|callsite|fused)(?:<(?:{STRING}|[^">\n])*+>)?
+      | (?P<keyword>unknown|callsite|fused)(?:<(?:{STRING}|[^">\n]|>(?!\s*+\[))*+>)?
     )""",
     re.ASCII | re.VERBOSE,
 )

@@ -6,13 +6,13 @@ from xdsl.dialects import scf
 from xdsl.dialects.arith import ExtFOp, TruncFOp
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl.dominance import DominanceInfo
 from xdsl.traits import IsTerminator
 
 from tilewright.dialects.forms import require
 from tilewright.dialects.shapes import bit_width, shape_of
 from tilewright.errors import Error
 from tilewright.syntax.diagnostics import error_at
+from tilewright.syntax.dominance import dominator_tree
 
 
 class InvalidOp(Exception):
@@ -54,16 +54,30 @@ class _Verifier:
             raise InvalidOp(op, " ".join(str(error).split()) or "is malformed") from None
 
     def _visit_region(self, region: Region) -> None:
-        blocks = list(region.blocks)
-        dominance = DominanceInfo(region) if len(blocks) > 1 else None
-        for block in blocks:
-            above = [other for other in blocks if dominance and dominance.strictly_dominates(other, block)]
-            inherited = [value for other in above for value in _definitions(other)]
-            self._visible.update(inherited, block.args)
-            for op in block.ops:
-                self.visit(op)
-                self._visible.update(op.results)
-            self._visible.difference_update(inherited, _definitions(block))
+        if (entry := region.first_block) is None:
+            return
+        tree = {entry: []} if entry is region.last_block else dominator_tree(entry)
+        pending = [(entry, True)]
+        while pending:
+            block, is_entered = pending.pop()
+            if is_entered:
+                self._visit_block(block)
+                pending += [(block, False), *((child, True) for child in reversed(tree[block]))]
+            else:
+                self._visible.difference_update(_definitions(block))
+        # As in MLIR, a block that nothing leads to may use any value of its region.
+        if unreachable := [block for block in region.blocks if block not in tree]:
+            values = [value for block in region.blocks for value in _definitions(block)]
+            self._visible.update(values)
+            for block in unreachable:
+                self._visit_block(block)
+            self._visible.difference_update(values)
+
+    def _visit_block(self, block: Block) -> None:
+        self._visible.update(block.args)
+        for op in block.ops:
+            self.visit(op)
+            self._visible.update(op.results)
 
 
 def _definitions(block: Block) -> list[SSAValue]:
