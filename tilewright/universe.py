@@ -6,6 +6,8 @@ from typing import Any
 
 from xdsl.universe import Universe
 
+from tilewright.errors import Error
+
 PASSES = {
     "tt-structure-control-flow": "transforms.structure_control_flow:StructureControlFlowPass",
     "tt-inline": "transforms.inline:InlinePass",
@@ -52,16 +54,30 @@ _FRONTENDS = {"ttir": "syntax.frontend:TritonFrontend", "pto": "syntax.frontend:
 _TARGETS = {"cpp": "lowering.ascend_c:CppTarget"}
 
 
-def _lazy(table: dict[str, str]) -> dict[str, Callable[[], Any]]:
+def _exiting_on_refusal(kind: Any) -> type:
+    """`xdsl-opt` would answer the refusal of a pass with a traceback."""
+
+    def apply(self: Any, ctx: Any, op: Any) -> None:
+        try:
+            kind.apply(self, ctx, op)
+        except Error as error:
+            raise SystemExit(str(error)) from None
+
+    return type(kind.__name__, (kind,), {"apply": apply, "__doc__": kind.__doc__})
+
+
+def _lazy(
+    table: dict[str, str], adapt: Callable[[Any], Any] = lambda found: found
+) -> dict[str, Callable[[], Any]]:
     def loader(path: str) -> Callable[[], Any]:
-        return lambda: resolve_name(f"tilewright.{path}")
+        return lambda: adapt(resolve_name(f"tilewright.{path}"))
 
     return {name: loader(path) for name, path in table.items()}
 
 
 UNIVERSE = Universe(
     all_dialects=_lazy(_DIALECTS),
-    all_passes=_lazy(PASSES),
+    all_passes=_lazy(PASSES, _exiting_on_refusal),
     all_frontends=_lazy(_FRONTENDS),
     all_targets=_lazy(_TARGETS),
 )
