@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from tilewright.analysis.flow import blocks_of, operations
 from tilewright.analysis.origins import is_pointer
 from tilewright.lowering.linalg.collapse import CollapseShapePass
+from tilewright.lowering.linalg.externals import CallExternalsPass
 from tilewright.lowering.linalg.passes import (
     CheckUpstreamPass,
     LowerComputePass,
@@ -29,6 +30,7 @@ from tilewright.transforms.structure_control_flow import StructureControlFlowPas
 
 def _numerics_passes() -> list[ModulePass]:
     return [
+        CallExternalsPass(),
         ExpandLibdevicePass(),
         SafeIntegersPass(),
         WidenNarrowFloatsPass(),

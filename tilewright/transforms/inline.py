@@ -4,6 +4,7 @@ The call graph is measured first, so that recursion and runaway growth are refus
 Bodies are then copied from the callers down, which takes time in proportion to the result.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,11 +38,18 @@ class _CallGraph:
         self._extents: dict[_Function, _Extent] = {}
         self._open: list[_Function] = []
 
+    def calls_among(self, ops: Iterable[Operation]) -> list[_Call]:
+        """A `func.call` of a declaration is for the linker, and is not among them."""
+        calls = (op for op in ops if isinstance(op, _Call))
+        return [call for call in calls if isinstance(call, tt.CallOp) or self._definition(call) is not None]
+
+    def _definition(self, call: _Call) -> _Function | None:
+        function = self.functions.get(call.callee.string_value())
+        return function if function is not None and function.body.blocks else None
+
     def callee(self, call: _Call) -> _Function:
-        name = call.callee.string_value()
-        function = self.functions.get(name)
-        if function is None or not function.body.blocks:
-            raise error_at(call, f"calls @{name}, which has no body in this module")
+        if (function := self._definition(call)) is None:
+            raise error_at(call, f"calls {call.callee}, which has no body in this module")
         return function
 
     def extent_of_call(self, call: _Call, level: int = 0) -> _Extent:
@@ -62,14 +70,14 @@ class _CallGraph:
         ops = depth = 0
         for block in blocks_of(parent):
             for op in block.ops:
-                is_call = isinstance(op, _Call)
-                inner = self.extent_of_call(op, level) if is_call else self._extent_inside(op, level + 1)
+                calls = self.calls_among([op])
+                inner = self.extent_of_call(calls[0], level) if calls else self._extent_inside(op, level + 1)
                 ops, depth = ops + 1 + inner.ops, max(depth, 1 + inner.depth)
         return _Extent(ops, depth)
 
 
-def _inline(call: _Call, callee: _Function) -> list[_Call]:
-    """Replace `call`, and return the calls that came with the body."""
+def _inline(call: _Call, callee: _Function) -> list[Operation]:
+    """Replace `call`, and return all the new ops."""
     body = callee.body.block
     values: dict[SSAValue, SSAValue] = dict(zip(body.args, call.operands, strict=True))
     *ops, end = body.ops
@@ -78,16 +86,16 @@ def _inline(call: _Call, callee: _Function) -> list[_Call]:
     for op in everything:
         op.location = CallSiteLoc(op.location, call.location)
     Rewriter.replace_op(call, copies, [values[value] for value in end.operands])
-    return [op for op in everything if isinstance(op, _Call)]
+    return everything
 
 
 def inline_calls(module: ModuleOp) -> None:
-    """Afterwards there is no call, and no private function that was called."""
+    """Afterwards no function of the module is called, and the private ones that were are gone."""
     if not any(isinstance(op, _Call) for op in operations(module)):
         return
     structure_control_flow(module)
     graph = _CallGraph(module)
-    calls = {f: [op for op in operations(f) if isinstance(op, _Call)] for f in graph.functions.values()}
+    calls = {f: graph.calls_among(operations(f)) for f in graph.functions.values()}
     for own_calls in calls.values():
         for call in own_calls:
             graph.extent_of_call(call)
@@ -101,7 +109,7 @@ def inline_calls(module: ModuleOp) -> None:
             raise error_at(call, f"would make inlining add more than {MAX_INLINED_OPS} ops, the limit")
     while pending:
         call = pending.pop()
-        pending += _inline(call, graph.callee(call))
+        pending += graph.calls_among(_inline(call, graph.callee(call)))
     for function in helpers:
         Rewriter.erase_op(function)
 

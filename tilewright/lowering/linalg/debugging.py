@@ -5,17 +5,17 @@ from hashlib import sha256
 from math import prod
 
 from xdsl.dialects import cf, llvm
-from xdsl.dialects.builtin import AnyFloat, IntegerType, ModuleOp, StringAttr, f64, i1, i8, i32, i64
+from xdsl.dialects.builtin import AnyFloat, IntegerType, StringAttr, f64, i1, i8, i32, i64
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import SymbolTable
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.linalg.combining import reduce
+from tilewright.lowering.linalg.externals import declare
 from tilewright.lowering.linalg.rules import Lowered, Rules
 from tilewright.lowering.linalg.tensors import extract, loop, reshape, uniform
-from tilewright.syntax.diagnostics import error_at, source_position
+from tilewright.syntax.diagnostics import source_position
 from tilewright.transforms.builder import TileBuilder
 
 ASSERT_RULES, PRINT_RULES = Rules(), Rules()
@@ -32,32 +32,13 @@ def _assert(b: TileBuilder, op: tt.AssertOp) -> Lowered:
     return []
 
 
-def _enclosing_module(op: Operation) -> ModuleOp:
-    parent = op.parent_op()
-    assert parent is not None
-    return parent if isinstance(parent, ModuleOp) else _enclosing_module(parent)
-
-
-def _format_string(b: TileBuilder, op: Operation, text: str) -> SSAValue:
-    """The address of a constant that holds `text`. It is declared, as is `printf`, at the first need."""
-    module, data = _enclosing_module(op), text + "\0"
-    name = f"printf.format.{sha256(data.encode()).hexdigest()[:16]}"
-    if SymbolTable.lookup_symbol(module, name) is None:
-        type = llvm.LLVMArrayType(len(data.encode()), i8)
-        b.at_end(module.body.block).insert(
-            llvm.GlobalOp(type, name, "private", constant=True, value=StringAttr(data))
-        )
-    printf = SymbolTable.lookup_symbol(module, "printf")
-    if printf is None:
-        b.at_end(module.body.block).insert(llvm.FuncOp("printf", _PRINTF, llvm.LinkageAttr("external")))
-    elif not isinstance(printf, llvm.FuncOp):
-        raise error_at(op, "needs C's printf, but the module has a function of that name")
-    return b.insert(llvm.AddressOfOp(name, llvm.LLVMPointerType())).result
-
-
 def _printf(b: TileBuilder, op: Operation, text: str, values: Sequence[SSAValue]) -> None:
-    arguments = _format_string(b, op, text), *values
-    b.insert(llvm.CallOp("printf", *arguments, return_type=i32, var_callee_type=_PRINTF))
+    data = f"{text}\0".encode()
+    name, type = f"printf.format.{sha256(data).hexdigest()[:16]}", llvm.LLVMArrayType(len(data), i8)
+    declare(b, op, name, llvm.GlobalOp(type, name, "private", constant=True, value=StringAttr(data.decode())))
+    declare(b, op, "printf", llvm.FuncOp("printf", _PRINTF, llvm.LinkageAttr("external")))
+    address = b.insert(llvm.AddressOfOp(name, llvm.LLVMPointerType())).result
+    b.insert(llvm.CallOp("printf", address, *values, return_type=i32, var_callee_type=_PRINTF))
 
 
 def _printable(b: TileBuilder, lane: SSAValue, is_hex: bool, is_signed: bool) -> tuple[str, SSAValue]:

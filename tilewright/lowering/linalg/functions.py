@@ -33,7 +33,7 @@ def functions_in(root: Operation) -> list[Function]:
 
 
 def add_grid_arguments(function: Function) -> None:
-    """A `func.func` that does not ask for its place in the grid has been lowered already, and stays as it is."""
+    """A `func.func` that does not ask for its place in the grid has been lowered already."""
     reads = [op for op in operations(function) if isinstance(op, tt.GetProgramIdOp | tt.GetNumProgramsOp)]
     if isinstance(function, func.FuncOp) and not reads:
         return

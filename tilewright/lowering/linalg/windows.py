@@ -44,7 +44,7 @@ def _static(value: Index) -> int | None:
 
 
 def lane_of(b: TileBuilder, tile: SSAValue, position: Sequence[Index]) -> SSAValue:
-    """The lane of a tile that has size one on the axes that it does not depend on. A scalar is its own lane."""
+    """One lane of a scalar, or of a tile that has size one on the axes that it does not depend on."""
     shape = shape_of(tile.type)
     return extract(b, tile, [at if size > 1 else 0 for at, size in zip(position, shape)]) if shape else tile
 
