@@ -1,4 +1,4 @@
-"""Building our linalg output with upstream MLIR and LLVM, and launching it like a kernel of any other engine."""
+"""Building our linalg output with upstream MLIR and LLVM, and launching it like any other kernel."""
 
 import ctypes
 import faulthandler
@@ -58,7 +58,7 @@ def _flat_types(signature):
 
 
 def _entry_point(name, dtypes):
-    """LLVM IR that calls the kernel on a table of three words for each argument: a scalar, or a descriptor."""
+    """LLVM IR that calls the kernel on a table. Each row of three words is a scalar or a descriptor."""
     lines, arguments = [], []
     for at, dtype in enumerate(dtypes):
         lines.append(f"%slot{at} = getelementptr [3 x i64], ptr %table, i64 {at}")
@@ -86,7 +86,7 @@ def _build(text, name, dtypes, pipeline):
 
 
 def _in_child_process(work, buffers):
-    """A failed assertion aborts the process, and nothing frees the tiles, so a launch gets a process of its own."""
+    """A failed assertion aborts, and nothing frees the tiles, so each launch gets a process of its own."""
     copies = [np.frombuffer(mmap.mmap(-1, buffer.size), np.uint8) for buffer in buffers]
     if (child := os.fork()) == 0:
         status = 1
