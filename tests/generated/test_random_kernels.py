@@ -1,0 +1,36 @@
+"""Generated kernels leave the same memory on every engine."""
+
+import hypothesis
+import pytest
+from support.corpus import FULL
+from support.guarded import compare_engines
+from support.random_kernels import launches
+from support.upstream import needs_upstream
+
+
+def check_kernels(sandbox, engine, seed, count):
+    passed = set()
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=count, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+    )
+    @hypothesis.given(launches())
+    def check(launch):
+        hypothesis.note(launch.text)
+        sandbox.call(compare_engines, launch, engine)
+        passed.add(launch.text)
+
+    check()
+    print(f"{len(passed)} different kernels")
+
+
+@pytest.mark.parametrize("seed", range(40 if FULL else 1))
+def test_native(sandbox, seed):
+    check_kernels(sandbox, "native", seed, 250 if FULL else 100)
+
+
+@needs_upstream
+@pytest.mark.parametrize("seed", range(100, 104 if FULL else 101))
+def test_upstream(sandbox, seed):
+    check_kernels(sandbox, "upstream", seed, 250 if FULL else 25)

@@ -1,0 +1,61 @@
+"""Launching a generated kernel on buffers that have unreadable pages at both ends."""
+
+import ctypes
+import mmap
+
+import numpy as np
+from support.random_addresses import PAGE
+from support.upstream import load_upstream
+
+import tilewright
+
+
+def between_guards(data):
+    """A copy of `data`. It touches both guards if it fills whole pages, and the upper one in any case."""
+    size = -(-data.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = mmap.mmap(-1, size + 2 * mmap.PAGESIZE)
+    start = np.frombuffer(memory, np.uint8).ctypes.data
+    for guard in (start, start + mmap.PAGESIZE + size):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    array = np.frombuffer(memory, data.dtype, data.size, mmap.PAGESIZE + size - data.nbytes)
+    array[:] = data
+    return array
+
+
+def _initial_data(grid):
+    generator = np.random.default_rng(0)
+    pages = grid[0] + 8 * (grid[-1] - 1 if len(grid) > 1 else 0)
+
+    def integers(count):
+        return generator.integers(-(2**31), 2**31, count, np.int32) >> generator.integers(0, 32, count, np.int32)
+
+    reals = (generator.normal(size=PAGE) * 10 ** generator.uniform(-3, 3, PAGE)).astype(np.float32)
+    reals[5::11] = np.resize([np.nan, np.inf, 0.0, -np.inf, -0.0, 1e-40, 3e38], len(reals[5::11]))
+    return {
+        "x": integers(PAGE),
+        "y": integers(PAGE),
+        "f": reals,
+        "integers": np.full(pages * PAGE, 7, np.int32),
+        "reals": np.full(pages * PAGE, 7, np.float32),
+        "own": integers(pages * PAGE),
+        "counts": np.zeros(PAGE, np.int32),
+    }
+
+
+def _outcome(kernel, launch, data):
+    arrays = {name: between_guards(array) for name, array in data.items()}
+    *others, own, counts = arrays.values()
+    kernel[launch.grid](*others, own, own, counts, launch.n, launch.m)
+    return arrays
+
+
+def compare_engines(launch, engine):
+    """`engine`, with the launch's blockify size, must leave what the reference engine leaves without it."""
+    module, data = tilewright.parse(launch.text), _initial_data(launch.grid)
+    expected = _outcome(tilewright.load(module, "reference"), launch, data)
+    if engine == "upstream":
+        kernel = load_upstream(module, blockify=launch.blockify)
+    else:
+        kernel = tilewright.load(module, engine, blockify=launch.blockify)
+    for name, found in _outcome(kernel, launch, data).items():
+        np.testing.assert_array_equal(found, expected[name], err_msg=f"in {name}")
