@@ -183,8 +183,10 @@ class Options:
             return linalg_passes(self.blockify)
         if level == "llvm":
             from tilewright.pipelines.native import native_passes
+            from tilewright.runtime.native.build import target_of
+            from tilewright.runtime.native.host import host_cpu
 
-            return native_passes(self.blockify)
+            return native_passes(target_of(host_cpu()), self.blockify)
         from tilewright.pipelines.ascend import ascend_passes
 
         return ascend_passes(self.arch or "a3", self.blockify)

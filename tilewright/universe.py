@@ -23,6 +23,7 @@ PASSES = {
     "tt-widen-narrow-floats": "transforms.numerics:WidenNarrowFloatsPass",
     "tt-expand-conversions": "transforms.numerics:ExpandConversionsPass",
     "tt-expand-math": "transforms.numerics:ExpandMathPass",
+    "tts-prepare-native": "lowering.llvm.prepare:PrepareNativePass",
     "triton-to-linalg": "pipelines.linalg:TritonToLinalgPass",
     "triton-to-linalg-experimental": "pipelines.linalg:TritonToLinalgExperimentalPass",
     "triton-arith-to-linalg": "pipelines.linalg:TritonArithToLinalgPass",

@@ -55,18 +55,18 @@ def _parameter(kernel: tt.FuncOp, argument: BlockArgument, written: bool) -> Par
     if isinstance(type, tt.TensorDescType):
         block = type.block
         parameter = Parameter(
-            name, "descriptor", _dtype_name(element_of(block)), written, len(shape_of(block))
+            name, "descriptor", dtype_name(element_of(block)), written, len(shape_of(block))
         )
     elif isinstance(type, tt.PointerType):
-        parameter = Parameter(name, "pointer", _dtype_name(type.pointee), written)
+        parameter = Parameter(name, "pointer", dtype_name(type.pointee), written)
     else:
-        parameter = Parameter(name, "scalar", _dtype_name(type))
+        parameter = Parameter(name, "scalar", dtype_name(type))
     if parameter.dtype not in DTYPES:
         raise error_at(kernel, f"takes a {type}, which a launch cannot pass")
     return parameter
 
 
-def _dtype_name(type: Attribute) -> str:
+def dtype_name(type: Attribute) -> str:
     if isinstance(type, IndexType | tt.PointerType):
         return "i64"
     return f"i{type.bitwidth}" if isinstance(type, IntegerType) else str(type)

@@ -1,0 +1,1 @@
+"""From the structured level to LLVM IR, as text. `entry.emit_kernel` is the way in."""

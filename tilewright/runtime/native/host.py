@@ -1,0 +1,81 @@
+"""The CPU that code is made for, and LLVM's compiler and linker for it."""
+
+import os
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from tilewright.errors import Error
+
+_WIDER_FEATURES = {"128": ("avx", "fma", "f16c", "amx"), "256": ("avx512", "avx10", "amx"), "512": ()}
+_library_numbers = count()
+
+
+class Cpu(NamedTuple):
+    triple: str
+    name: str
+    features: str
+    """As LLVM spells them: `+avx2,-avx512f`."""
+
+    @property
+    def enabled(self) -> set[str]:
+        return {feature[1:] for feature in self.features.split(",") if feature.startswith("+")}
+
+
+def host_cpu() -> Cpu:
+    """This machine's, less the vectors that are wider than `TILEWRIGHT_VECTOR_BITS`."""
+    return _host_cpu(os.environ.get("TILEWRIGHT_VECTOR_BITS") or "512")
+
+
+@cache
+def _host_cpu(bits: str) -> Cpu:
+    if bits not in _WIDER_FEATURES:
+        raise Error(f"TILEWRIGHT_VECTOR_BITS must be 128, 256 or 512, not {bits!r}")
+    features = llvm.get_host_cpu_features()
+    features.update({name: False for name in features if name.startswith(_WIDER_FEATURES[bits])})
+    return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
+
+
+def host_key() -> str:
+    """Differs wherever the machine code for one kernel may."""
+    return " ".join([llvmlite.__version__, *host_cpu()])
+
+
+@cache
+def _target_machine(cpu: Cpu) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(cpu.triple)
+    return target.create_target_machine(cpu.name, cpu.features, opt=2, reloc="pic", codemodel="small")
+
+
+def compile_object(text: str, cpu: Cpu) -> bytes:
+    machine = _target_machine(cpu)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        # The code is written in the vectors that it should run in.
+        options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+        options.loop_unrolling = False
+        with llvm.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
+            passes.run(module, builder)
+        return machine.emit_object(module)
+
+
+@cache
+def _linker() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler()
+
+
+def link(machine_code: bytes, *symbols: str) -> Any:
+    """Load an object file. The result gives each symbol's address, and unloads the code when it is dropped."""
+    library = llvm.JITLibraryBuilder().add_object_img(machine_code).add_current_process()
+    for symbol in symbols:
+        library.export_symbol(symbol)
+    return library.link(_linker(), f"tilewright.{next(_library_numbers)}")

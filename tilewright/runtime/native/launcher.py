@@ -1,0 +1,150 @@
+"""Launching a compiled kernel."""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tilewright.dtypes import DTYPES, FLOATS
+from tilewright.errors import KernelError, LaunchError
+from tilewright.runtime import arrays
+from tilewright.runtime.kernel import Kernel, Progress
+from tilewright.runtime.native import scheduler
+from tilewright.runtime.native.binary import Binary
+from tilewright.runtime.native.host import link
+from tilewright.runtime.printing import print_values
+
+# `%Job` in scheduler.ll: nine words that we set, and eight that start as zero. The status is the first of those.
+_JOB = "<9Q64x"
+_STATUS, _FAILED_PROGRAM = 9, slice(10, 13)
+_PAGE = 4096
+# Less work than this is done sooner than another thread could join in.
+_LEAST_SHARED_WORK = 1 << 17
+_PROGRESS_STEPS, _LEAST_PROGRAMS_PER_STEP = 100, 8
+_PRINT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_int64)] * 2)
+
+
+class _Workspace(threading.local):
+    """Each launching thread's arenas, kept between launches so that their pages stay mapped."""
+
+    size = address = 0
+    error: BaseException | None = None
+
+    def reserve(self, size: int) -> int:
+        if size > self.size:
+            try:
+                self._memory = np.empty(size + _PAGE, np.uint8)
+            except MemoryError:
+                raise LaunchError(f"there is no memory for the kernel's tiles: {size >> 20} MiB") from None
+            self.size, self.address = size, _whole_pages(self._memory.ctypes.data)
+        return self.address
+
+
+_workspace = _Workspace()
+
+
+def _whole_pages(size: int) -> int:
+    return -(-size // _PAGE) * _PAGE
+
+
+class Launcher:
+    def __init__(self, binary: Binary) -> None:
+        self._binary, self._library = binary, link(binary.machine_code, binary.symbol)
+        self._launch, self._entry = scheduler.launch_function(), self._library[binary.symbol]
+        self._arena_distance = _whole_pages(binary.arena_size)
+        self._floats: list[tuple[int, np.dtype]] = []
+        words = ""
+        for parameter in binary.signature.parameters:
+            if parameter.kind == "scalar" and parameter.dtype in FLOATS and parameter.dtype != "f64":
+                self._floats.append((len(words), FLOATS[parameter.dtype]))
+            is_double = parameter.kind == "scalar" and parameter.dtype == "f64"
+            words += (
+                "d" if is_double else "q" * (2 * parameter.rank + 2 if parameter.kind == "descriptor" else 1)
+            )
+        self._layout = struct.Struct(f"{_JOB}3q{words}")
+        self._job_type = ctypes.c_int64 * (self._layout.size // 8)
+        self._prints = any(site.prints for site in binary.sites)
+        self._callback = _PRINT(self._print) if self._prints else None
+        self._callback_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+    def run(
+        self, grid: Sequence[int], values: Sequence[int | float], progress: Progress | None = None
+    ) -> None:
+        """Run a grid of three sizes on unchecked numbers and addresses, as `Arguments.values` has them."""
+        if self._floats:
+            values = list(values)
+            for position, dtype in self._floats:
+                values[position] = _bits(values[position], dtype)
+        count = -(-prod(grid) // self._binary.group_size)
+        if progress is None:
+            self._run_range(grid, values, 0, count)
+            return
+        step = max(count // _PROGRESS_STEPS, _LEAST_PROGRAMS_PER_STEP * scheduler.thread_count())
+        for first in range(0, count, step):
+            self._run_range(grid, values, first, end := min(first + step, count))
+            progress(end / count)
+
+    def _run_range(self, grid: Sequence[int], values: Sequence[int | float], first: int, end: int) -> None:
+        threads, pool, openmp = 1, 0, 0
+        # One thread prints, so that programs' lines come in order.
+        if (end - first) * self._binary.work >= _LEAST_SHARED_WORK and not self._prints:
+            threads = min(scheduler.thread_count(), end - first)
+            pool, openmp = scheduler.team(threads) if threads > 1 else (0, 0)
+        arenas, job = _workspace.reserve(threads * self._arena_distance), self._job_type()
+        header = (
+            self._entry,
+            self._callback_address,
+            arenas,
+            self._arena_distance,
+            threads,
+            pool,
+            openmp,
+            first,
+            end,
+        )
+        self._layout.pack_into(job, 0, *header, *grid, *values)
+        self._launch(job)
+        if job[_STATUS]:
+            raise self._failure(job[_STATUS], tuple(job[_FAILED_PROGRAM]))
+
+    def _failure(self, status: int, program_id: tuple[int, ...]) -> BaseException:
+        if status < 0:
+            error, _workspace.error = _workspace.error, None
+            assert error is not None
+            return error
+        site = self._binary.sites[status - 1]
+        return KernelError(f"assertion failed: {site.text} (program {program_id})", site.position)
+
+    def _print(self, number: int, program_id: Any, addresses: Any) -> bool:
+        try:
+            site, printed = self._binary.sites[number], []
+            for position, (name, shape, is_signed) in enumerate(site.operands):
+                dtype, start = DTYPES[name], addresses[position]
+                dtype = np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" and not is_signed else dtype
+                memory = arrays.bytes_at(range(start, start + prod(shape) * dtype.itemsize))
+                printed.append(memory.view(dtype).reshape(shape))
+            print_values(site.text, program_id[:3], printed, site.hexadecimal)
+        except (
+            BaseException
+        ) as error:  # It cannot pass through native code, so it is raised after the launch.
+            _workspace.error = error
+            return True
+        return False
+
+
+def _bits(number: float, dtype: np.dtype) -> int:
+    if dtype == np.float32:
+        return ctypes.c_uint32.from_buffer(ctypes.c_float(number)).value
+    with np.errstate(over="ignore"):
+        return int(np.array(number).astype(dtype).view(f"u{dtype.itemsize}"))
+
+
+def load_binary(binary: Binary) -> Kernel:
+    launcher = Launcher(binary)
+    return Kernel(
+        binary.signature, lambda grid, arguments, progress: launcher.run(grid, arguments.values, progress)
+    )
