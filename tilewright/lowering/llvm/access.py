@@ -145,7 +145,7 @@ class Access:
         return code.address(address, self.unit, code.add(*indices))
 
     def _layouts(self, cursor: Cursor) -> Iterator[tuple[Value, bool]]:
-        """Each way the lanes may lie, in a branch of its own: an address or one a lane, and if they are adjacent."""
+        """A branch for each way the lanes may lie: their address or addresses, and if they are adjacent."""
         code, address = self.code, self.first_addresses(cursor)
         stride = self.axes[-1].stride if cursor.lanes > 1 else 0
         for is_adjacent in code.branches(address.lanes == 1 and code.test("eq", stride, self._adjacent_step)):

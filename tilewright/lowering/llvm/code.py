@@ -1,4 +1,4 @@
-"""Writing the body of one LLVM function: typed values, folded index arithmetic and structured control flow."""
+"""Writing the body of one LLVM function: typed values, folded indices and structured control flow."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -210,7 +210,7 @@ class Code:
         return self.binary(opcode, lhs, rhs) if opcode in _IDENTITIES else self.intrinsic(opcode, lhs, rhs)
 
     def add(self, *terms: Index) -> Index:
-        return reduce(lambda lhs, rhs: self.fold("add", lhs, rhs), terms, 0)
+        return reduce(lambda lhs, rhs: self.fold("add", lhs, rhs), terms or [0])
 
     def sub(self, lhs: Index, rhs: Index) -> Index:
         return self.fold("sub", lhs, rhs)
@@ -275,7 +275,7 @@ class Code:
         self._lines += [f"  ret {value}", f"{self._labels('unreachable')[0]}:"]
 
     def branches(self, condition: Condition) -> Iterator[bool]:
-        """Yields True for the code that runs if `condition` holds, and False for the code that runs if not."""
+        """Yields True for the code that runs if `condition` holds, then False for the other code."""
         if isinstance(condition, bool):
             yield condition
             return

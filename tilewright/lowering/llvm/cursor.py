@@ -46,8 +46,8 @@ class Cursor:
 
     def at(self, value: SSAValue, point: Point) -> Value:
         program = self.program
-        while isinstance(value.owner, MOVERS) and value.owner in program.fusion.fused:
-            value, point = value.owner.src, through_mover(value.owner, point)
+        while isinstance(mover := value.owner, MOVERS) and mover in program.fusion.fused:
+            value, point = mover.src, through_mover(mover, point)
         if not is_tile(value):
             return program.scalars[value]
         if (value, point) not in self._known:

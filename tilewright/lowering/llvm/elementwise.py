@@ -91,7 +91,8 @@ def _rounded_division(rounds_up: bool, code: Code, op: Operation, operands: Sequ
 
 
 def _add_to_pointer(code: Code, op: tt.AddPtrOp, operands: Sequence[Value]) -> Value:
-    assert isinstance(pointer := element_of(op.result.type), tt.PointerType)
+    pointer = element_of(op.result.type)
+    assert isinstance(pointer, tt.PointerType)
     return code.address(operands[0], llvm_element(pointer.pointee, op), code.resize(operands[1], "i64"))
 
 

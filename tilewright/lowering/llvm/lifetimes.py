@@ -77,7 +77,7 @@ class Lifetimes:
         elif isinstance(op, tensor.InsertOp | tensor.InsertSliceOp):
             reordered = [op.operands[0], *([] if op.operands[1] is receiver else [op.operands[1]])]
         elif is_lane_wise(op):
-            # A source as large as the result is under no broadcast, so each lane is read before it is written.
+            # A source as large as the result is under no broadcast, so a lane is read, then written.
             reordered = []
         else:
             return False

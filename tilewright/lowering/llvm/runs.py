@@ -29,8 +29,8 @@ class RunFinder:
 
     def find(self, value: SSAValue, point: Point) -> Run | None:
         """The run that starts at the first lane of `point`, if `value` is made in a way that shows it."""
-        while isinstance(value.owner, MOVERS) and value in self._cursor.program.fusion.costs:
-            value, point = value.owner.src, through_mover(value.owner, point)
+        while isinstance(mover := value.owner, MOVERS) and value in self._cursor.program.fusion.costs:
+            value, point = mover.src, through_mover(mover, point)
         is_traceable = value in self._cursor.program.fusion.costs
         if not is_tile(value) or not (is_traceable or (point and isinstance(point[-1], Column))):
             return Run(self._cursor.at(value, point), 0)

@@ -1,7 +1,7 @@
 """Loops over a tile whose body holds loads and a store.
 
-A row is taken in segments. Where every access is within bounds and contiguous, a loop with no masks runs. Where
-all loads are past their end, one with no loads runs. Any other vector goes through masks and gathers.
+A row is taken in segments. Where every access is within bounds and contiguous, a loop with no masks runs.
+Where all loads are past their end, one with no loads runs. Any other vector takes masks and gathers.
 """
 
 from collections.abc import Iterator, Sequence
@@ -52,7 +52,8 @@ class Sweep:
 
     def rows(self, *, is_rare: bool = False) -> Iterator[Point]:
         """Code that `is_rare` gets no fast paths."""
-        for self._is_whole in self._code.branches(not is_rare and self._is_tile_whole()):
+        for is_whole in self._code.branches(not is_rare and self._is_tile_whole()):
+            self._is_whole = is_whole
             bounds: list[tuple[Index, Index]] = [(0, length) for length in self._lengths[:-1]]
             if self._store and not self._is_whole:
                 bounds = [(axis.lower, axis.upper) for axis in self._store.axes[:-1]]

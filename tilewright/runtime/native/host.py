@@ -74,7 +74,7 @@ def _linker() -> Any:
 
 
 def link(machine_code: bytes, *symbols: str) -> Any:
-    """Load an object file. The result gives each symbol's address, and unloads the code when it is dropped."""
+    """Load an object file. The result gives each symbol's address, and unloads the code when dropped."""
     library = llvm.JITLibraryBuilder().add_object_img(machine_code).add_current_process()
     for symbol in symbols:
         library.export_symbol(symbol)

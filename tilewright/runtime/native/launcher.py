@@ -18,7 +18,7 @@ from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import link
 from tilewright.runtime.printing import print_values
 
-# `%Job` in scheduler.ll: nine words that we set, and eight that start as zero. The status is the first of those.
+# `%Job` in scheduler.ll: nine words that we set, then eight that start as zero, the status first.
 _JOB = "<9Q64x"
 _STATUS, _FAILED_PROGRAM = 9, slice(10, 13)
 _PAGE = 4096

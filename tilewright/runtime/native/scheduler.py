@@ -78,12 +78,12 @@ def _openmp() -> int:
     # In a forked child, GNU OpenMP waits for ever on the threads of the parent.
     if int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC:
         return 0
-    function = getattr(ctypes.CDLL(sys.modules["torch._C"].__file__), "GOMP_parallel", None)
+    function = getattr(ctypes.CDLL(sys.modules["torch._C"].__file__), "GOMP_parallel", 0)
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 def team(threads: int) -> tuple[int, int]:
-    """The addresses of our pool and of `GOMP_parallel`. One of them is 0, and the other has `threads` ready."""
+    """The addresses of our pool and of `GOMP_parallel`. One is 0, and the other has `threads` ready."""
     if "torch._C" in sys.modules and (openmp := _openmp()):
         return 0, openmp
     pool = _pool()
