@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import IntegerType, Signedness
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import pto
-from tilewright.lowering.ascend_c.references import address_of, declare_tile, global_tensor, valid_sizes
+from tilewright.lowering.ascend_c.references import declare_alias, global_tensor, valid_sizes
 from tilewright.lowering.ascend_c.spelling import camel_case, element_type, template
 from tilewright.lowering.ascend_c.writer import Writer, is_view, writes
 from tilewright.syntax.diagnostics import error_at
@@ -32,7 +32,7 @@ def _unsigned(out: Writer, value: SSAValue, valid_cols: int | None = None) -> st
     if wanted == tile:
         return out.texts[value]
     name = out.names.fresh(f"{out.texts[value]}_bits")
-    declare_tile(out, name, wanted, valid_sizes(out, value), address_of(out, value))
+    declare_alias(out, name, wanted, valid_sizes(out, value), value)
     return name
 
 
@@ -124,7 +124,7 @@ def _quantise(out: Writer, op: pto.TQuantOp) -> None:
     offset = op.offset and f"&{out.texts[op.offset]}"
     call = f"TQUANT<QuantType::{op.quant_type.data}>", op.dst, op.src, op.fp
     if op.tmp:
-        out.call_by_build(simulator=[*call, offset], device=[*call, op.tmp, offset])
+        out.by_build(out.statement(*call, offset), out.statement(*call, op.tmp, offset))
     else:
         out.call(*call, offset)
 
@@ -176,7 +176,8 @@ def _gather(out: Writer, op: pto.TGatherOp) -> None:
         tmp, element = out.tile(op.tmp), pto.tile_of(op.src).element
         holder = pto.TileBufType.of("vec", element, 1, pto.BLOCK_BYTES // pto.byte_width(element)).data
         name = out.names.fresh("k_value")
-        declare_tile(out, name, holder, (), f"{address_of(out, op.tmp)} + {tmp.size - pto.BLOCK_BYTES}")
+        last_block = (tmp.size - pto.BLOCK_BYTES) // pto.byte_width(tmp.element)
+        declare_alias(out, name, holder, (), op.tmp, [str(last_block)], ["1"])
         out.call("TEXPANDS", name, op.kValue)
         out.call("pipe_barrier", "PIPE_ALL")
         types = [out.declared_type(tile) for tile in (op.dst, op.src, op.cdst, op.tmp)]

@@ -120,4 +120,4 @@ def _print(out: Writer, op: pto.PrintOp) -> None:
 
 @writes(pto.TrapOp)
 def _trap(out: Writer, op: pto.TrapOp) -> None:
-    out.call_by_build(simulator=["std::abort"], device=["trap"])
+    out.by_build(simulator="std::abort();", device="trap();")

@@ -144,16 +144,31 @@ def global_tensor(out: Writer, op: Operation, value: SSAValue, moved: SSAValue |
     return name
 
 
-def declare_tile(out: Writer, name: str, tile: pto.Tile, valid: Sequence[str], address: str | None) -> None:
+def _declare_tile(out: Writer, name: str, tile: pto.Tile, valid: Sequence[str]) -> None:
     """`valid` has both sizes, of which those that the type leaves open are used."""
-    given = [size for size, known in zip(valid, tile.valid) if known is None]
-    out.line(f"{tile_type(tile, out.arch)} {name}{f'({_list(given)})' if given else ''};")
-    if address:
-        out.call("TASSIGN", name, address)
+    given = ", ".join(size for size, known in zip(valid, tile.valid) if known is None)
+    out.line(f"{tile_type(tile, out.arch)} {name}{given and f'({given})'};")
 
 
-def _list(texts: Iterable[str]) -> str:
-    return ", ".join(texts)
+def declare_alias(
+    out: Writer,
+    name: str,
+    tile: pto.Tile,
+    valid: Sequence[str],
+    source: SSAValue,
+    indices: Sequence[str] = (),
+    strides: Sequence[str] = (),
+) -> None:
+    """Declare a tile that lies within `source`."""
+    _declare_tile(out, name, tile, valid)
+    start = _offset(f"{out.texts[source]}.data()", indices, strides)
+    assign = out.statement("TASSIGN", name, f"reinterpret_cast<uint64_t>({start})")
+    users = (use.operation for root in out.origins.roots(source) for use in root.uses)
+    if any(isinstance(user, pto.TPopOp) for user in users):
+        # The simulator pops into host memory, which its TASSIGN takes for an offset.
+        out.by_build(f"{name}.data() = reinterpret_cast<{element_type(tile.element)}*>({start});", assign)
+    else:
+        out.line(assign)
 
 
 def valid_sizes(out: Writer, value: SSAValue) -> list[str]:
@@ -164,26 +179,23 @@ def valid_sizes(out: Writer, value: SSAValue) -> list[str]:
     ]
 
 
-def address_of(out: Writer, value: SSAValue, indices: Sequence[str] = (), strides: Sequence[str] = ()) -> str:
-    return f"reinterpret_cast<uint64_t>({_offset(f'{out.texts[value]}.data()', indices, strides)})"
-
-
 @writes(pto.AllocTileOp, pto.PointerCastOp, pto.BindTileOp)
 def _place_tile(out: Writer, op: pto.AllocTileOp | pto.PointerCastOp | pto.BindTileOp) -> None:
+    name, tile = out.name(op.result, "tile"), out.tile(op.result)
+    valid = [out.texts[size] if size else "" for size in (op.valid_row, op.valid_col)]
     if isinstance(op, pto.BindTileOp):
-        address = address_of(out, op.source)
+        declare_alias(out, name, tile, valid, op.source)
     elif op.addr is None:
         raise error_at(op, "has no address yet: run pto-plan-memory first")
     else:
-        address = out.texts[op.addr]
-    valid = [out.texts[size] if size else "" for size in (op.valid_row, op.valid_col)]
-    declare_tile(out, out.name(op.result, "tile"), out.tile(op.result), valid, address)
+        _declare_tile(out, name, tile, valid)
+        out.call("TASSIGN", name, op.addr)
 
 
 @writes(pto.DeclarationOp)
 def _declare(out: Writer, op: pto.DeclarationOp) -> None:
     tile = out.tile(op.result)
-    declare_tile(out, out.name(op.result, "tile"), tile, _texts(out, tile.shape), None)
+    _declare_tile(out, out.name(op.result, "tile"), tile, _texts(out, tile.shape))
 
 
 @writes(pto.SubsetOp)
@@ -200,8 +212,7 @@ def _subset(out: Writer, op: pto.SubsetOp) -> None:
         else:
             valid.append(str(size))
     strides = [str(stride // side) for stride, side in zip(parent.box_strides, parent.box)]
-    address = address_of(out, op.source, offsets, strides)
-    declare_tile(out, out.name(op.result, "window"), out.tile(op.result), valid, address)
+    declare_alias(out, out.name(op.result, "window"), out.tile(op.result), valid, op.source, offsets, strides)
 
 
 @writes(pto.ReinterpretOp)
@@ -213,7 +224,7 @@ def _reinterpret(out: Writer, op: pto.ReinterpretOp) -> None:
     valid = valid_sizes(out, op.source)
     if new.shape != old.shape:
         valid = valid[::-1] if new.shape == old.shape[::-1] else _texts(out, new.shape)
-    declare_tile(out, out.name(op.result, "tile"), out.tile(op.result), valid, address_of(out, op.source))
+    declare_alias(out, out.name(op.result, "tile"), out.tile(op.result), valid, op.source)
 
 
 @writes(pto.TAssignOp)

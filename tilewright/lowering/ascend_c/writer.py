@@ -55,16 +55,17 @@ class Writer:
     def line(self, text: str) -> None:
         self.lines.append(text if text.startswith("#") else "  " * self._depth + text)
 
-    def call(self, function: str, *arguments: Argument) -> None:
+    def statement(self, function: str, *arguments: Argument) -> str:
         given = (self.texts[each] if isinstance(each, SSAValue) else each for each in arguments if each)
-        self.line(f"{function}({', '.join(given)});")
+        return f"{function}({', '.join(given)});"
 
-    def call_by_build(self, simulator: Sequence[Argument], device: Sequence[Argument]) -> None:
-        """A call, as a function and its arguments, that the CPU simulator spells in its own way."""
-        for condition, (function, *arguments) in (("#if defined(__CPU_SIM)", simulator), ("#else", device)):
-            self.line(condition)
-            self.call(str(function), *arguments)
-        self.line("#endif")
+    def call(self, function: str, *arguments: Argument) -> None:
+        self.line(self.statement(function, *arguments))
+
+    def by_build(self, simulator: str, device: str) -> None:
+        """A statement that the CPU simulator spells in its own way."""
+        for line in ("#if defined(__CPU_SIM)", simulator, "#else", device, "#endif"):
+            self.line(line)
 
     @contextmanager
     def braces(self, heading: str) -> Iterator[None]:
