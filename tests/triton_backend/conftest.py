@@ -40,10 +40,8 @@ def python(tmp_path):
 
     def run(source, processes=1, **environment):
         script = tmp_path / "script.py"
-        script.write_text(
-            f"import sys\nsys.modules['torch'] = None\nsys.path.append({str(EXAMPLES)!r})\n"
-            + textwrap.dedent(source)
-        )
+        (tmp_path / "torch.py").write_text("raise ImportError")
+        script.write_text(f"import sys\nsys.path.append({str(EXAMPLES)!r})\n" + textwrap.dedent(source))
         command, environment = [sys.executable, script], os.environ | environment
         started = [
             subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)

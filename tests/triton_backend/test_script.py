@@ -60,7 +60,7 @@ def test_the_output_is_the_kernel_and_nothing_else(compile_, script):
 def test_a_descriptor_s_type_has_commas(compile_):
     status, text, _ = compile_(":clear", "--signature", "tensordesc<fp32[4,8]>")
     assert status == 0
-    assert "func.func @clear" in text
+    assert "@clear(%0: memref<*xf32>" in text
 
 
 @pytest.mark.parametrize(
