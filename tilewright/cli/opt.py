@@ -15,6 +15,7 @@ from tilewright.cli.files import STANDARD_STREAM, exit_status, read_input, write
 from tilewright.cli.llvm_style import BOOLEANS, respell
 from tilewright.errors import Error
 from tilewright.pipelines import run_passes
+from tilewright.syntax.lexer import is_blank
 from tilewright.syntax.printer import print_module
 from tilewright.syntax.reader import parse
 from tilewright.universe import UNIVERSE
@@ -113,10 +114,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _pieces(text: str) -> list[str]:
-    """Each piece keeps its line numbers."""
+    """Each piece keeps its line numbers. As in MLIR, one with no op is an empty module."""
     pieces, line = [], 0
-    for piece in re.split(r"(?m)^[ \t]*// -----[ \t\r]*$", text):
-        pieces.append("\n" * line + piece)
+    for piece in re.split(r"(?m)^[ \t]*// -----[ \t]*$", text):
+        pieces.append("module {}" if is_blank(piece) else "\n" * line + piece)
         line += piece.count("\n")
     return pieces
 
@@ -124,13 +125,19 @@ def _pieces(text: str) -> list[str]:
 def _run(options: argparse.Namespace) -> None:
     passes = [each for pipeline in options.pass_pipeline for each in _pipeline(pipeline)]
     text, name = read_input(options.input)
-    outputs = []
+    outputs, errors = [], []
     for piece in _pieces(text) if options.split_input_file else [text]:
-        module = run_passes(parse(piece, name), passes)
+        try:
+            module = run_passes(parse(piece, name), passes)
+        except Error as error:
+            errors.append(str(error))
+            continue
         printed = print_module(
             module, locations=options.mlir_print_debuginfo, generic=options.mlir_print_op_generic
         )
         outputs.append(printed)
+    if errors:
+        sys.exit("\n".join(errors))
     write_output(options.output, _SEPARATOR.join(outputs))
 
 

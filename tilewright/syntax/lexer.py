@@ -38,8 +38,17 @@ _TOKEN = re.compile(
 _KINDS = {kind.name: kind for kind in MLIRTokenKind}
 
 
+def is_blank(text: str) -> bool:
+    """Whether `text` holds nothing but white space and comments."""
+    return re.fullmatch(BLANK, text) is not None
+
+
 class FastLexer(MLIRLexer):
+    previous_end = 0
+    """Where the token before the latest one ends."""
+
     def lex(self) -> MLIRToken:
+        self.previous_end = self.pos
         match = _TOKEN.match(self.input.content, self.pos)
         assert match is not None and match.lastgroup is not None
         group = match.lastgroup

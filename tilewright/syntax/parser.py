@@ -6,7 +6,7 @@
 import re
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState
+from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
@@ -35,6 +36,11 @@ _NUMBERING = re.compile(r"(?:_[0-9]++)++$")
 _LOOP_HINT = "llvm.loop_annotation"
 """Advice to Triton's own LLVM, in attributes that xDSL cannot hold. It is read and dropped."""
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]")
+_UNEXPECTED_TYPE = re.compile(r"Unexpected attribute (.*)")
+_AFTER_AN_OP = {
+    MLIRTokenKind[name]
+    for name in ("PERCENT_IDENT", "BARE_IDENT", "STRING_LIT", "CARET_IDENT", "R_BRACE", "EOF")
+}
 
 
 class _Scope(dict[str, tuple[SSAValue, ...]]):
@@ -48,7 +54,8 @@ class TritonParser(Parser):
     def __init__(self, context: Context, text: str, name: str) -> None:
         super().__init__(context, "", name)
         input = Input(text, name)
-        self._parser_state = ParserState(FastLexer(input))
+        self._lexer = FastLexer(input)
+        self._parser_state = ParserState(self._lexer)
         self._text = text
         self._locations = LocationReader(input)
         self._types: dict[str, TypeAttribute] = {}
@@ -57,9 +64,50 @@ class TritonParser(Parser):
         self.offsets: dict[Operation, int] = {}
         """Where each op starts in the text."""
 
+    @property
+    def end_of_last_token(self) -> int:
+        return self._lexer.previous_end
+
+    def raise_error(
+        self, msg: str, at_position: Span | int | None = None, end_position: int | None = None
+    ) -> NoReturn:
+        """What is missing at the end of a line is reported there, as in MLIR, and not at the next op."""
+        token, end = self._current_token, self.end_of_last_token
+        is_at_token = at_position is None or at_position is token.span
+        if is_at_token and token.kind in _AFTER_AN_OP and "\n" in self._text[end : self.pos]:
+            at_position = max(end - 1, 0)
+        super().raise_error(msg, at_position, end_position)
+
+    def parse_optional_operation(self) -> Operation | None:
+        """xDSL would report undefined names where their scope ends, and give no reason for a stray token."""
+        op = super().parse_optional_operation()
+        if op is None:
+            self._check_end_of_block()
+        elif not self._depth:
+            for name, values in self.forward_ssa_references.items():
+                users = (use.operation for value in values.values() for use in value.uses)
+                first = min((self.offsets[user] for user in users if user in self.offsets), default=None)
+                self.raise_error(f"%{name} is not defined", first)
+        return op
+
+    def _check_end_of_block(self) -> None:
+        token = self._current_token
+        if token.kind is MLIRTokenKind.EOF:
+            self.raise_error("the input ends before the '}' of a region")
+        if not self._depth or token.kind not in (MLIRTokenKind.R_BRACE, MLIRTokenKind.CARET_IDENT):
+            self.raise_error(f"expected an op, not {token.text[:40]!r}", self.pos)
+        if token.kind is MLIRTokenKind.R_BRACE:
+            for name, (first, *_) in self.forward_block_references.items():
+                self.raise_error(f"the block ^{name} is not defined", first)
+
     def parse_operation(self) -> Operation:
         start = self.pos
-        op = super().parse_operation()
+        try:
+            op = super().parse_operation()
+        except VerifyException as error:
+            if not (type := _UNEXPECTED_TYPE.fullmatch(str(error))):
+                raise
+            self.raise_error(f"this op does not take {type[1]}", start)
         self.offsets[op] = start
         if isinstance(op.location, UnknownLoc):
             op.location = self._locations.at(start)
@@ -124,6 +172,8 @@ class TritonParser(Parser):
             self._resume_from(end)
         else:
             super()._parse_alias_def()
+        if self._current_token.kind is MLIRTokenKind.EOF and not self.offsets:
+            self.raise_error("the input holds aliases, but no op")
 
     def parse_optional_type(self) -> TypeAttribute | None:
         start = self.pos

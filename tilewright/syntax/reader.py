@@ -2,6 +2,7 @@
 
 from functools import partial
 from importlib import import_module
+from io import StringIO
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,7 @@ from xdsl.utils.exceptions import ParseError
 
 from tilewright.errors import CompileError, Error, Position
 from tilewright.limits import MAX_FILE_BYTES
+from tilewright.syntax.lexer import is_blank
 from tilewright.syntax.parser import TritonParser
 from tilewright.syntax.verification import InvalidOp, verify
 
@@ -36,7 +38,7 @@ def read_stream(stream: IO[bytes], name: str) -> str:
     data = stream.read(MAX_FILE_BYTES + 1)
     _check_length(len(data), name)
     try:
-        return data.decode("utf-8-sig")
+        return _plain_text(data.decode())
     except UnicodeDecodeError as error:
         position = Position(name, data.count(b"\n", 0, error.start) + 1, 1)
         raise CompileError("this is not UTF-8 text; save it as UTF-8", position, " ") from None
@@ -54,7 +56,10 @@ def parse(source: Path | str, name: str = "<text>", context: Context | None = No
     """Read a file, or IR text that errors call `name`. An op with no location gets its place in the text."""
     text, name = (read_source(source), str(source)) if isinstance(source, Path) else (source, name)
     _check_length(len(text), name)
-    text = text.removeprefix("\ufeff")
+    text = _plain_text(text)
+    if is_blank(text):
+        reason = "the input holds only comments" if text.strip() else "the input is empty"
+        raise CompileError(reason, Position(name, 1, 1), " ")
     parser = None
     try:
         parser = TritonParser(context or new_context(), text, name)
@@ -70,7 +75,7 @@ def parse(source: Path | str, name: str = "<text>", context: Context | None = No
     except (Error, MemoryError):
         raise
     except Exception as error:  # Ops and types that xDSL builds from bad text raise errors of many classes.
-        offset, reason = _end_of_last_token(text, parser.pos if parser else 0), str(error) or "malformed text"
+        offset, reason = max(parser.end_of_last_token - 1, 0) if parser else 0, str(error) or "malformed text"
     raise _error_in(text, name, offset, " ".join(reason.split()))
 
 
@@ -81,13 +86,14 @@ def _check_length(length: int, name: str) -> None:
         )
 
 
-def _end_of_last_token(text: str, offset: int) -> int:
-    return max(len(text[:offset].rstrip()) - 1, 0)
+def _plain_text(text: str) -> str:
+    """With no byte-order mark, and with every line ending in LF."""
+    return StringIO(text.removeprefix("\ufeff"), newline=None).getvalue()
 
 
 def _error_in(text: str, name: str, offset: int, reason: str) -> CompileError:
     if offset >= len(text):
-        offset = _end_of_last_token(text, offset)
+        offset = len(text.rstrip()) - 1
     start = text.rfind("\n", 0, offset) + 1
     position = Position(name, text.count("\n", 0, start) + 1, offset - start + 1)
     return CompileError(reason, position, text[start:].partition("\n")[0] or " ")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import scf
 from xdsl.dialects.arith import ExtFOp, TruncFOp
-from xdsl.dialects.builtin import IntegerType
+from xdsl.dialects.builtin import IntegerType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
@@ -45,6 +45,8 @@ class _Verifier:
                 raise InvalidOp(op, f"uses {name} where it is not defined")
         for region in op.regions:
             self._visit_region(region)
+        if isinstance(op, ModuleOp):
+            _require_distinct_symbols(op)
         try:
             op.verify(verify_nested_ops=False)
             _verify_more(op)
@@ -78,6 +80,14 @@ class _Verifier:
         for op in block.ops:
             self.visit(op)
             self._visible.update(op.results)
+
+
+def _require_distinct_symbols(module: ModuleOp) -> None:
+    """xDSL would blame the module, whose line says nothing."""
+    first_named: dict[Attribute, Operation] = {}
+    for op in (op for region in module.regions for block in region.blocks for op in block.ops):
+        if (name := op.get_attr_or_prop("sym_name")) and first_named.setdefault(name, op) is not op:
+            raise InvalidOp(op, f"is the second symbol called {name}")
 
 
 def _definitions(block: Block) -> list[SSAValue]:
