@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 from support.commands import run
 
+from tilewright.dialects.tt import TT
+from tilewright.dialects.tts import TTS
+
 FOLDER = Path(__file__).parent / "filecheck"
 FILES = sorted(path for path in FOLDER.rglob("*") if path.suffix in (".mlir", ".ttir", ".pto"))
 
@@ -28,3 +31,12 @@ def test_filecheck(path):
                 f"{line}\n{outcome.output}{outcome.errors}\ninput:\n{text}"
             )
             text = outcome.output + (outcome.errors if joins_errors else "")
+
+
+@pytest.mark.parametrize("dialect", [TT, TTS], ids=lambda dialect: dialect.name)
+def test_every_op_has_an_input(dialect):
+    valid = [
+        path for path in FILES if path.is_relative_to(FOLDER / "dialects") and "invalid" not in path.stem
+    ]
+    inputs = re.sub("//.*", "", "".join(path.read_text(encoding="utf-8") for path in valid))
+    assert {op.name for op in dialect.operations} <= set(re.findall(r"[\w.]+", inputs))
