@@ -22,7 +22,7 @@ def assert_engine_replays(folder, engine, source=None, **options):
 
 
 def assert_passes_keep(folder, passes):
-    """After `passes`, the case's kernel still gives its recording on the reference engine. Gives the module."""
+    """After `passes`, the case's kernel still gives its recording when interpreted. Gives the module."""
     module = tilewright.parse(folder / KERNEL_FILE)
     kernel = load_reference(module, passes)
     verify(module)

@@ -30,12 +30,13 @@ class Verdict(NamedTuple):
 
     @property
     def unchecked(self) -> Sequence[ModulePass]:
-        """The passes from the one that leaves `tt` and `tts`, whose output the reference engine cannot run."""
+        """The passes from the one that leaves `tt` and `tts`, which are all that can be replayed."""
         return () if self.faults else self.passes[self.applied :]
 
     def __str__(self) -> str:
         if self.culprit:
-            heading = f"the values first change after {self.culprit.name} (pass {self.applied} of {len(self.passes)})"
+            place = f"pass {self.applied} of {len(self.passes)}"
+            heading = f"the values first change after {self.culprit.name} ({place})"
         elif self.faults:
             heading = "the kernel differs from its recording on the reference engine, before any pass"
         elif self.unchecked:

@@ -40,7 +40,8 @@ def _difference(case: Case, name: str, got_bytes: np.ndarray) -> str | None:
         return None
     first = int(wrong.argmax())
     verdict = "differ" if name in case.after else "changed but should not have"
+    positions = ", ".join(map(str, users))
     return (
-        f"{wrong.sum()} of {wrong.size} {type_name} elements {verdict} (argument {', '.join(map(str, users))}); "
+        f"{wrong.sum()} of {wrong.size} {type_name} elements {verdict} (argument {positions}); "
         f"element {first} is {got[first]!s}, recorded as {want[first]!s}"
     )
