@@ -58,6 +58,12 @@ def test_strides_and_intervals_survive_and_uniform_values_stay_narrow():
     ]
 
 
+@pytest.mark.parametrize("name", [name for name in KERNELS if name.startswith("id_split")])
+def test_split_ids_keep_their_strides(name):
+    module = run_passes(tilewright.parse(sketch(KERNELS[name][0])), structured_passes(blockify=5))
+    assert {(access.form, access.mask) for access in explain_accesses(module)} == {("strided", "intervals")}
+
+
 def test_size_one_changes_nothing():
     assert batched(sketch(add), 1) == print_module(tilewright.parse(sketch(add)))
 

@@ -174,3 +174,27 @@ def assertion_that_spare_lanes_would_fail(k):
     holds = k.pid() < k.op("tt.get_num_programs x : i32", (), "i32")
     k.lines.append(f'tt.assert {holds}, "a spare lane ran" : i1')
     k.show(k.pid() + 1)
+
+
+SPLIT_IDS = {
+    "by_an_argument": lambda k: (k.pid() // k.n, k.pid() % k.n),
+    "by_a_constant": lambda k: (k.pid() // 3, k.pid() % 3),
+    "twice": lambda k: (k.pid() // k.n, k.pid() % k.n // 2 + k.pid() % k.n % 2),
+    "into_groups": lambda k: (k.pid() // 4, k.pid() % 4 % k.binary("minsi", 3, 9 - k.pid() // 4)),
+    "from_below_zero": lambda k: ((k.pid() - 4) // k.n, (k.pid() - 4) % k.n),
+    "by_a_negative_number": lambda k: (k.pid() // (0 - k.n), k.pid() % (0 - k.n)),
+    "unsigned": lambda k: (k.binary("divui", k.pid() - 2, 2**30 + 1), k.binary("remui", k.pid() - 2, 3)),
+    "widened": lambda k: (k.pid().wide() // k.n.wide(), k.pid().wide() % k.n.wide()),
+    "across_an_overflow": lambda k: ((k.pid() + (2**31 - 3)) // (2**30 + 7), (k.pid() + (2**31 - 3)) % 7),
+}
+
+
+def read_by_split_id(split):
+    def build(k):
+        row, column = split(k)
+        k.show(k.load(k.x + row * 100 + column * 8 + k.arange(8)))
+
+    return build
+
+
+KERNELS |= {f"id_split_{name}": (read_by_split_id(split), 0) for name, split in SPLIT_IDS.items()}

@@ -152,6 +152,24 @@ def dependents(seeds: Iterable[SSAValue]) -> set[SSAValue]:
     return found
 
 
+def slots_by_target(ops: Iterable[Operation]) -> dict[SSAValue, Slot]:
+    return {target: slot for op in ops if op.regions for slot in slots(op) for target in slot.targets}
+
+
+def contributors(root: Operation, seeds: Iterable[SSAValue]) -> set[SSAValue]:
+    """`seeds` and every value under `root` that they are computed from."""
+    slot_of = slots_by_target(operations(root))
+    found, pending = set(), list(seeds)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            if value in slot_of:
+                pending += slot_of[value].sources
+            elif isinstance(value.owner, Operation):
+                pending += value.owner.operands
+    return found
+
+
 class ForwardAnalysis(ABC):
     """An optimistic analysis in program order.
 

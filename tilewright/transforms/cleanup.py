@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
 from tilewright.analysis.effects import is_pure
-from tilewright.analysis.flow import Slot, blocks_of, channels, controls, is_flow, operations, slots
+from tilewright.analysis.flow import Slot, blocks_of, channels, controls, is_flow, operations, slots_by_target
 from tilewright.analysis.origins import Origins
 from tilewright.dialects import tt, tts
 from tilewright.transforms.folding import folded
@@ -87,7 +87,7 @@ def _terminators(op: Operation) -> list[Operation]:
 def remove_dead_code(root: Operation) -> None:
     """Remove the ops and carried values that no side effect depends on."""
     ops = operations(root)
-    slot_of = {target: slot for op in ops if op.regions for slot in slots(op) for target in slot.targets}
+    slot_of = slots_by_target(ops)
     live_ops: set[Operation] = {root}
     live_slots: set[Slot] = set()
     pending = [op for op in ops if not _is_needless_if_unused(op)]

@@ -69,6 +69,8 @@ def _fold_binary(op: Operation) -> SSAValue | None:
         lhs, rhs, right = rhs, lhs, left
     if right is None:
         return None
+    if right == 1 and isinstance(op, arith.RemSIOp):
+        return TileBuilder(op).constant(0, lhs.type)
     return lhs if right == neutral else rhs if right == absorbing else None
 
 
@@ -83,6 +85,14 @@ def _fold_resize(op: Operation) -> SSAValue | None:
     origin = earlier.operands[0]
     is_widening = 1 < bit_width(origin.type) <= bit_width(source.type)
     return TileBuilder(op).cast(origin, element_of(type)) if is_widening and bit_width(type) > 1 else None
+
+
+def _fold_comparison(op: Operation) -> SSAValue | None:
+    assert isinstance(op, arith.CmpiOp)
+    left, right = map(_integer, op.operands)
+    if left is None or right is None or op.predicate_name.startswith("u"):
+        return None
+    return TileBuilder(op).constant(getattr(operator, op.predicate_name[-2:])(left, right), op.result.type)
 
 
 def _fold_select(op: Operation) -> SSAValue | None:
@@ -167,6 +177,7 @@ _RULES: dict[type[Operation], Callable[[Operation], SSAValue | None]] = {
     **dict.fromkeys((arith.ExtSIOp, arith.TruncIOp, arith.IndexCastOp), _fold_resize),
     **dict.fromkeys((tt.BroadcastOp, tt.ExpandDimsOp, tt.ReshapeOp, tt.TransOp), _fold_rearrangement),
     **dict.fromkeys((tensor.ExtractOp, tt.UnsplatOp), _fold_extract),
+    arith.CmpiOp: _fold_comparison,
     arith.SelectOp: _fold_select,
     tt.SplatOp: _repeated_constant,
     tts.ViewOp: _fold_view,

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i32
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from tilewright.analysis.flow import operations, terminator
+from tilewright.analysis.id_splits import find_id_splits
 from tilewright.analysis.uniformity import varying_values, waiting_loop
 from tilewright.dialects import tt
 from tilewright.errors import CompileError
@@ -16,6 +18,7 @@ from tilewright.limits import MAX_TILE_ELEMENTS
 from tilewright.syntax.diagnostics import source_position
 from tilewright.transforms.blockify.batch import Batch
 from tilewright.transforms.blockify.lines import open_line
+from tilewright.transforms.blockify.quotients import cut_at_quotients
 from tilewright.transforms.blockify.rules import rewrite
 from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.cleanup import clean_up, erase
@@ -78,12 +81,16 @@ def _remark(function: tt.FuncOp, op: Operation, reason: str) -> None:
 
 def _batch(function: tt.FuncOp, size: int) -> None:
     body = function.body.block
-    *originals, end = body.ops
+    end = terminator(body)
     axes = {op.axis_number for op in operations(function) if isinstance(op, tt.GetProgramIdOp)}
-    varying = varying_values(function)
-    b, line = open_line(TileBuilder(end).located(function), axes, size)
+    # The batched body grows in a block of its own, beside the ops that it is made from.
+    batched = Block()
+    b, line = open_line(TileBuilder(function).at_end(batched), axes, size)
+    b, line = cut_at_quotients(b, line, find_id_splits(function), size)
+    originals, varying = list(body.ops)[:-1], varying_values(function)
     live = b.compare("slt", b.arange(size), b.splat(line.length, (size,)))
     Batch(size, line, varying, {}, rewrite, function, b, live).rewrite_all(originals)
     for op in originals:
         erase(op)
+    Rewriter.inline_block(batched, InsertPoint.before(end))
     function.attributes[SIZE_TAG] = IntegerAttr(size, i32)

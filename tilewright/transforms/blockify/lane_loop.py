@@ -72,9 +72,7 @@ class _Lane:
         """Addresses and masks are worked out anew: cut out of a batched tile they would lose their form."""
         op, b, line = value.owner, self._b, self._batch.line
         if isinstance(op, tt.GetProgramIdOp):
-            return b.add(
-                line.first[op.axis_number], b.mul(b.cast(self._index, i32), line.step[op.axis_number])
-            )
+            return line.id_at(b, op.axis_number, b.cast(self._index, i32))
         if not isinstance(op, Operation) or op.regions or not is_pure(op) or depth == _DEEPEST_RECOMPUTATION:
             return None
         is_address = all(is_integer(type) or is_pointer(type) for type in (*op.operand_types, value.type))

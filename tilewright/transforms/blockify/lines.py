@@ -5,7 +5,7 @@ lane would put a division into every address. Instead the batched body runs once
 touches. On a grid with one axis that is once.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
@@ -24,6 +24,9 @@ class Line:
     first: dict[int, SSAValue]
     step: dict[int, SSAValue]
     length: SSAValue
+
+    def id_at(self, b: TileBuilder, axis: int, lane: SSAValue) -> SSAValue:
+        return b.add(self.first[axis], b.mul(lane, self.step[axis]))
 
 
 def open_line(b: TileBuilder, axes: Collection[int], size: int) -> tuple[TileBuilder, Line]:
@@ -47,11 +50,11 @@ def open_line(b: TileBuilder, axes: Collection[int], size: int) -> tuple[TileBui
         past_z, past_y = (b.select(flag, step[min(axes)], b.constant(0, i32)) for flag in (on_z, on_y_or_z))
         step = {0: b.sub(step[min(axes)], past_y), 1: b.sub(past_y, past_z), 2: past_z}
         period = b.select(on_z, extents[2], b.select(on_y_or_z, extents[1], extents[0]))
-        b, number, length = _open_pieces(b, number, length, period)
+        b, number, length = _open_periods(b, number, length, period)
     elif axes:
         (axis,) = axes
         if axis > 0:
-            b, number, length = _open_pieces(b, number, length, pitches[axis - 1])
+            b, number, length = _open_periods(b, number, length, pitches[axis - 1])
         if axis < 2:
             b, number, length = _open_interleaved(b, number, length, pitches[axis])
 
@@ -62,19 +65,28 @@ def open_line(b: TileBuilder, axes: Collection[int], size: int) -> tuple[TileBui
     return b, Line(first, step, b.cast(length, i32))
 
 
-def _open_pieces(
-    b: TileBuilder, number: SSAValue, length: SSAValue, period: SSAValue
+def open_pieces(
+    b: TileBuilder, start: SSAValue, length: SSAValue, room: Callable[[TileBuilder, SSAValue], SSAValue]
 ) -> tuple[TileBuilder, SSAValue, SSAValue]:
-    """Loop over the pieces into which the multiples of `period` cut `length` programs from `number`."""
-    end = b.add(number, length)
-    test, body = Block(arg_types=[i64]), Block(arg_types=[i64])
-    b.insert(scf.WhileOp([number], [i64], Region(test), Region(body)))
+    """Loop over `length` numbers from `start`, in pieces as long as the `room` at their start allows.
+
+    Returns a builder for the body, the start of the piece, and its length.
+    """
+    end = b.add(start, length)
+    test, body = Block(arg_types=[start.type]), Block(arg_types=[start.type])
+    b.insert(scf.WhileOp([start], [start.type], Region(test), Region(body)))
     b = b.at_end(test)
     b.insert(scf.ConditionOp(b.compare("slt", test.args[0], end), test.args[0]))
     b, start = b.at_end(body), body.args[0]
-    room = b.sub(period, b.binary(arith.RemSIOp, start, period))
-    piece = b.binary(arith.MinSIOp, room, b.sub(end, start))
+    piece = b.binary(arith.MinSIOp, room(b, start), b.sub(end, start))
     return b.before(b.insert(scf.YieldOp(b.add(start, piece)))), start, piece
+
+
+def _open_periods(
+    b: TileBuilder, number: SSAValue, length: SSAValue, period: SSAValue
+) -> tuple[TileBuilder, SSAValue, SSAValue]:
+    """Loop over the pieces into which the multiples of `period` cut `length` programs from `number`."""
+    return open_pieces(b, number, length, lambda b, at: b.sub(period, b.binary(arith.RemSIOp, at, period)))
 
 
 def _open_interleaved(
