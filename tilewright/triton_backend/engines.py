@@ -1,8 +1,10 @@
 """Loading a kernel on the engine that the environment asks for."""
 
-import os
+import operator
 from collections.abc import Callable
 from typing import Any
+
+from triton.knobs import getenv
 
 from tilewright import api
 from tilewright.errors import Error
@@ -20,7 +22,8 @@ Runner = Callable[[Grid, list[Any]], None]
 
 
 def chosen_engine() -> Choice:
-    return os.environ.get("TILEWRIGHT_ENGINE"), os.environ.get("TILEWRIGHT_SANITIZE")
+    # With `os.environ`, these two would take a third as long as Triton's whole dispatch.
+    return getenv("TILEWRIGHT_ENGINE"), getenv("TILEWRIGHT_SANITIZE")
 
 
 def load_runner(text: str, blockify: int, choice: Choice) -> Runner:
@@ -43,7 +46,7 @@ def _native_runner(binary: Binary) -> Runner:
     converters = [quick_converter(parameter) for parameter in signature.parameters]
 
     def run(grid: Grid, given: list[Any]) -> None:
-        values: list[Any] = [convert(value) for convert, value in zip(converters, given)]
+        values: list[Any] = [*map(operator.call, converters, given)]
         if None in values or len(given) != len(converters):
             values = bind(signature, for_engine(signature, given)).values
         launch(grid, values)

@@ -35,9 +35,10 @@ class Launcher:
             run = self._runners[choice] = load_runner(text, self._blockify, choice)
         is_usual = type(x) is type(y) is type(z) is int and x > 0 and y > 0 and 0 < x * y * z <= MAX_GRID_AXIS
         grid = (x, y, z) if is_usual else check_grid((x, y, z))
-        if enter_hook is not None:
+        # A hook is None, a function, or a chain of functions that is usually empty.
+        if enter_hook and getattr(enter_hook, "calls", True):
             enter_hook(launch_metadata)
         if is_usual or all(grid):
-            run(grid, list(self._flatten(given)))
-        if exit_hook is not None:
+            run(grid, [*self._flatten(given)])
+        if exit_hook and getattr(exit_hook, "calls", True):
             exit_hook(launch_metadata)

@@ -137,8 +137,8 @@ class Launcher:
 
 
 def _bits(number: float, dtype: np.dtype) -> int:
-    if dtype == np.float32:
-        return ctypes.c_uint32.from_buffer(ctypes.c_float(number)).value
+    if dtype.char == "f":
+        return int.from_bytes(ctypes.c_float(number), "little")
     with np.errstate(over="ignore"):
         return int(np.array(number).astype(dtype).view(f"u{dtype.itemsize}"))
 
