@@ -13,24 +13,57 @@ from tilewright.syntax.diagnostics import source_position
 
 
 def explain(module: ModuleOp, options: Options, as_json: bool) -> str:
+    """With a chip among the `options`, it also says what that chip's scalar unit does element by element."""
     if options.is_pto(module):
         raise Error("explain describes the accesses of Triton IR, and the input holds none")
+    loops = _scalar_loops(module, options)
     accesses = explain_accesses(run_passes(module, options.passes_to("tts")))
+    reasons = [loops.get((source_position(access.op), access.op.name)) for access in accesses]
+    access_names = {access.op.name for access in accesses}
+    others = [(position, op, reason) for (position, op), reason in loops.items() if op not in access_names]
     if as_json:
-        return json.dumps(list(map(_fields, accesses)), indent=2) + "\n"
+        objects = [
+            _fields(access) | ({"scalar_unit": reason} if options.arch else {})
+            for access, reason in zip(accesses, reasons)
+        ]
+        objects += [
+            _place(position) | {"kind": op, "form": None, "scalar_unit": reason}
+            for position, op, reason in others
+        ]
+        return json.dumps(objects, indent=2) + "\n"
     forms = Counter(access.form for access in accesses)
     summary = ", ".join(f"{count} {form}" for form, count in forms.items()) or "no memory access"
-    return "".join(f"{line}\n" for line in (*map(_describe, accesses), summary))
+    if options.arch:
+        count = sum(map(bool, reasons)) + len(others)
+        summary += f"; {count or 'none'} element by element on the scalar unit of {options.arch}"
+    lines = [
+        *map(_describe, accesses, reasons),
+        *(f"{position}: {op}\n  scalar unit: {reason}" for position, op, reason in others),
+        summary,
+    ]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _scalar_loops(module: ModuleOp, options: Options) -> dict[tuple[Position | None, str], str]:
+    if options.arch is None:
+        return {}
+    from tilewright.pipelines.ascend import scalar_loops
+
+    lowered = run_passes(module.clone(), options.passes_to("pto"))
+    return {(position, op): reason for position, op, reason in scalar_loops(lowered)}
+
+
+def _place(position: Position | None) -> dict[str, object]:
+    return position._asdict() if position else dict.fromkeys(Position._fields)
 
 
 def _fields(access: Explanation) -> dict[str, object]:
-    position = source_position(access.op)
-    place = position._asdict() if position else dict.fromkeys(Position._fields)
-    return place | {name: value for name, value in vars(access).items() if name != "op"}
+    fields = {name: value for name, value in vars(access).items() if name != "op"}
+    return _place(source_position(access.op)) | fields
 
 
-def _describe(access: Explanation) -> str:
+def _describe(access: Explanation, scalar_unit: str | None) -> str:
     tile = f" of {'x'.join(map(str, access.shape))}" if access.shape else ""
     heading = f"{source_position(access.op)}: {access.kind}{tile}: {access.form}, mask: {access.mask}"
-    reasons = (("not strided", access.reason), ("not intervals", access.mask_reason))
-    return "\n  ".join([heading, *(f"{missed}: {reason}" for missed, reason in reasons if reason)])
+    reasons = {"not strided": access.reason, "not intervals": access.mask_reason, "scalar unit": scalar_unit}
+    return "\n  ".join([heading, *(f"{missed}: {reason}" for missed, reason in reasons.items() if reason)])

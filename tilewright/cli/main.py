@@ -113,12 +113,16 @@ def _explain(
     file: File,
     as_json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False,
     blockify: Blockify = 1,
+    arch: Annotated[
+        api.Arch | None, Option(help="Also show what this Ascend chip does element by element.")
+    ] = None,
     signature: Signature = None,
 ) -> None:
     """Show the form of each memory access, and why it has no better one."""
     from tilewright.cli.explain import explain
 
-    write_output(None, explain(read_kernel(file, signature), api.Options(blockify=blockify), as_json))
+    options = api.Options(blockify=blockify, arch=arch)
+    write_output(None, explain(read_kernel(file, signature), options, as_json))
 
 
 def main() -> None:

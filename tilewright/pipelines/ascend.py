@@ -39,22 +39,18 @@ def ascend_text(module: ModuleOp, to: Literal["pto", "cpp"], *, arch: str = "a3"
     return contract + (print_module(module) if to == "pto" else emit(run_passes(module, pto_passes())))
 
 
-class Remark(NamedTuple):
+class ScalarLoop(NamedTuple):
     position: Position | None
     op: str
     reason: str
 
 
-def scalar_unit_work(module: ModuleOp, *, arch: str = "a3", blockify: int = 1) -> list[Remark]:
-    """The ops that go through their tiles element by element. `module` is consumed."""
-    return per_element_loops(run_passes(module, ascend_passes(arch, blockify)))
-
-
-def per_element_loops(lowered: ModuleOp) -> list[Remark]:
+def scalar_loops(lowered: ModuleOp) -> list[ScalarLoop]:
+    """The source ops that go through their tiles element by element, in what `ascend_passes` gave."""
     marks = ((op, op.attributes.get(PER_ELEMENT)) for op in lowered.walk())
-    remarks = (
-        Remark(source_position(op), *mark.data.split(" ", 1))
+    loops = (
+        ScalarLoop(source_position(op), *mark.data.split(" ", 1))
         for op, mark in marks
         if isinstance(mark, StringAttr)
     )
-    return list(dict.fromkeys(remarks))
+    return list(dict.fromkeys(loops))

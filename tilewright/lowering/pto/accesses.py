@@ -62,7 +62,7 @@ def padding_of(read: tts.ReadOp) -> str | None:
 def needs_one_core(op: Operation) -> bool:
     """Whether `op` is a way for programs to meet that the chip lacks.
 
-    Its one atomic is an addition that does not give the old value, and has the type that the pointer came with.
+    Its one atomic is an addition that does not give the old value, in the type that the pointer came with.
     """
     if isinstance(op, tts.AtomicRMWOp):
         view = view_of(op)
@@ -142,9 +142,11 @@ class _Access:
 
     @contextmanager
     def each_element(self, reason: str) -> Iterator[tuple[Lane, Index]]:
-        with self.core.each_lane(self.geometry.lower, self.geometry.upper, reason * bool(self.axes)) as lane:
-            with self.code.when(self.is_live(lane)):
-                yield lane, self.offset(lane)
+        with (
+            self.core.each_lane(self.geometry.lower, self.geometry.upper, reason * bool(self.axes)) as lane,
+            self.code.when(self.is_live(lane)),
+        ):
+            yield lane, self.offset(lane)
 
     def transfer(self, transfer: Transfer) -> None:
         """All live lanes, in one DMA where the launch's strides and bounds allow it."""

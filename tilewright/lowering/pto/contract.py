@@ -67,11 +67,12 @@ def describe(module: ModuleOp) -> str:
     count = f"min({groups}, {contract.most_blocks}); any other count is right too"
     if contract.most_blocks == 1:
         count = "1, as programs meet through atomics that the chip lacks; further blocks would do nothing"
+    workspace = f"{contract.workspace_bytes} bytes * blocks" if contract.workspace_bytes else "none"
     lines = [
         f"Compiled by Tilewright for Ascend {pto.arch_of(module)}. The host supplies:",
         f"  blocks: {count}",
         f"  each block: {_CORES[contract.cores]}",
-        f"  workspace: {f'{contract.workspace_bytes} bytes * blocks' if contract.workspace_bytes else 'none'}",
+        f"  workspace: {workspace}",
         "  arguments:",
         *(
             f"    {each.name_hint or f'arg{each.index}'}: {each.type}, {role}"

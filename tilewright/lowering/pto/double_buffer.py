@@ -17,7 +17,7 @@ from tilewright.transforms.builder import TileBuilder
 
 
 def take_loops(module: ModuleOp) -> list[int]:
-    """The places among `operations(module)` of the kernel's innermost loops that load. Their marks are removed."""
+    """The places among `operations(module)` of the innermost marked loops that load. All marks go."""
     loops = {op: place for place, op in enumerate(operations(module)) if op.attributes.pop(SOURCE_LOOP, None)}
     loading = {loop for loop in loops if _buffers(loop)}
     return [
@@ -28,7 +28,8 @@ def take_loops(module: ModuleOp) -> list[int]:
 def double_buffer(module: ModuleOp, places: list[int]) -> None:
     ops = operations(module)
     for place in places:
-        assert isinstance(loop := ops[place], scf.ForOp)
+        loop = ops[place]
+        assert isinstance(loop, scf.ForOp)
         _double(loop)
 
 

@@ -77,7 +77,7 @@ def _small_quotient(v: Lanes, a: SSAValue, divisor: int) -> SSAValue:
 
 
 def _places(code: Code, shape: Sequence[int], weights: Sequence[Index], start: Index) -> SSAValue:
-    """A tile of `shape`, with `start` plus the weighted sum of each lane's position. Padding repeats a lane."""
+    """In each lane of `shape`, `start` plus the weighted sum of its position. Padding repeats a lane."""
     layout, (*leading, last) = Layout.of(shape), long_axes(shape)
 
     def scalar(value: Index) -> Operand:

@@ -1,8 +1,8 @@
 """Dividing a kernel between the cube core and the vector cores.
 
-Each core gets a copy of the kernel with its own side effects only, from which the dead code is removed. Where a
-tensor passes from one core to the other, a send and a receive stand side by side, and each copy keeps one of them.
-So all cores meet the transfers in the same order, and none can wait for ever.
+Each core gets a copy of the kernel with its own side effects only, from which the dead code is removed.
+Where a tensor passes from one core to the other, a send and a receive stand side by side, and each copy keeps
+one of them. So all cores meet the transfers in the same order, and none can wait for ever.
 """
 
 from collections.abc import Iterator
@@ -108,7 +108,7 @@ def _accumulates(loop: scf.ForOp, slot: int) -> bool:
 
 
 def _sums(function: tt.FuncOp) -> Iterator[tuple[Operation, int, list[SSAValue]]]:
-    """Each op that adds products to one of its operands, that operand's position, and the values of the sum."""
+    """Each op that adds products to an operand, that operand's position, and the values of the sum."""
     for op in operations(function):
         if isinstance(op, tt.DotOp):
             yield op, 2, [op.result]
@@ -182,7 +182,7 @@ def _suits_cube(function: tt.FuncOp, written: set[SSAValue]) -> bool:
 
 
 def _before_any_store(function: tt.FuncOp) -> set[Operation]:
-    """The ops that run before any that writes to an argument. Only there may the cube core load on its own."""
+    """The ops that run before any write to an argument. Only there may the cube core load on its own."""
     workspace, early = function.body.block.args[-1], set()
 
     def stores(op: Operation) -> bool:

@@ -64,7 +64,7 @@ class PipeEnd(NamedTuple):
         self.code.emit(pto.TPushOp(tile, self.handle, self.split))
 
     def pop(self, space: str, type: Attribute) -> SSAValue:
-        """The tile is the pipe's own until `free`. One that is split has the second vector core's rows below."""
+        """The pipe owns the tile until `free`. One that is split has the second vector core's rows below."""
         rows, cols = shape_of(type)
         declared = pto.TileBufType.of(space, element_of(type), rows * (2 if self.split else 1), cols)
         tile = self.code.value(pto.DeclareTileOp(declared))

@@ -1,4 +1,4 @@
-"""The pass from the structured level to `pto`, which splits tiles until memory planning finds room for them."""
+"""The pass from the structured level to `pto`, which splits tiles until memory planning finds room."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ _LARGEST_TILE, _SMALLEST_CHUNK = 1 << 15, 1 << 8
 
 @dataclass(frozen=True)
 class StructuredToPTOPass(ModulePass):
-    """Replace the module's kernel by `pto` functions. They have no addresses or flags yet, and are known to fit."""
+    """Replace the module's kernel by `pto` functions that fit, and have no addresses or flags yet."""
 
     name = "tts-to-pto"
 

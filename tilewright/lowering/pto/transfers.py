@@ -1,7 +1,7 @@
 """Moving rows between global memory and vector tiles by DMA.
 
-A DMA moves whole runs of consecutive elements, to or from the start of a tile's rows. Anything else about a row
-(a stride, a start that is not its first lane) is done by moving each element as a run of its own, in one
+A DMA moves whole runs of consecutive elements, to or from the start of a tile's rows. Anything else about a
+row (a stride, a start that is not its first lane) is done by moving each element as a run of its own, in one
 instruction, and rearranging on the chip.
 """
 
@@ -75,11 +75,11 @@ class Transfer:
         self.block(part_of_row(self.code, self.tile, number), row.offset, 1, row.stop, row.stop)
 
     def spaced(self, number: Index, row: Row) -> None:
-        """Row `number` of the tile, with any stride and any bounds. A load pads only the parts that it reaches."""
+        """Row `number` of the tile, with any stride and bounds. A load pads only the parts it reaches."""
         code, pitch = self.code, pto.tile_of(self.tile).cols
         length = gcd(pitch, _SPACED_AT_ONCE)
         v = Lanes(code, Layout(1, length))
-        # A DMA only steps forwards. With a stride of zero, all lanes are one element, and the last one counts.
+        # A DMA only steps forwards. With a stride of zero all lanes are one element, and the last counts.
         forwards, stands = code.compare(0, "slt", row.stride), code.compare(row.stride, "eq", 0)
         step = code.max(code.max(row.stride, code.sub(0, row.stride)), 1)
         direction = code.choose(forwards, 1, code.choose(stands, 0, -1))

@@ -1,4 +1,4 @@
-"""Ops that are better said with others: joins, insertions, and products that the cube core cannot do as they are."""
+"""Ops that are better said with others: joins, insertions, and products that do not suit the cube core."""
 
 from collections.abc import Sequence
 from math import prod

@@ -297,7 +297,7 @@ class _Splitter:
         )
 
     def _loop_by_rows(self, b: TileBuilder, op: scf.ForOp) -> bool:
-        """Run a loop that writes nothing once for each chunk of rows, if the rows have no need of one another."""
+        """Run a loop that writes nothing once for each chunk of rows, if the rows are independent."""
         body, widest = op.body.block, max((result.type for result in op.results), key=words_in)
         rows, chunk = shape_of(widest)[0], self._chunk(widest)
         by_rows = [shape_of(result.type)[:1] == (rows,) for result in op.results]
@@ -341,7 +341,7 @@ class _Splitter:
         return True
 
     def _spill_carried(self, op: Operation) -> None:
-        """Each large value that `op` passes on is written to the workspace by its senders, and read where it arrives."""
+        """The large values that `op` passes on are written to the workspace, and read where they arrive."""
         for channel in channels(op):
             large: list[Slot] = [slot for slot in channel.slots if self._is_large(slot.sources[0])]
             for slot in large:

@@ -16,7 +16,7 @@ from tilewright.lowering.pto.prepare.building import as_value
 from tilewright.transforms.builder import TileBuilder
 
 WORD = f32
-"""The workspace is made of these. PTO can move other types of the same width through one pointer, and no others."""
+"""What the workspace is made of. Through one pointer, PTO can move only types of one width."""
 # In bytes. It suits a DMA best.
 _ALIGNMENT = 512
 
