@@ -18,9 +18,17 @@ PTO_TARGETS = ["pto", "cpp", "cpp", "ascend"]
 def originals(is_pto):
     """Our own examples and tests, and the shared inputs where they are present."""
     folders = ROOT / "examples", ROOT / "tests/filecheck", SHARED
-    paths = sorted(path for folder in folders for suffix in ("ttir", "mlir", "pto") for path in folder.rglob(f"*.{suffix}"))
+    paths = sorted(
+        path
+        for folder in folders
+        for suffix in ("ttir", "mlir", "pto")
+        for path in folder.rglob(f"*.{suffix}")
+    )
     pieces = (piece for path in paths for piece in path.read_text().split("// -----"))
-    texts = ("".join(line for line in piece.splitlines(True) if not line.lstrip().startswith("//")) for piece in pieces)
+    texts = (
+        "".join(line for line in piece.splitlines(True) if not line.lstrip().startswith("//"))
+        for piece in pieces
+    )
     return [text for text in texts if len(text) < LONGEST and ("pto." if is_pto else "tt.func") in text]
 
 

@@ -2,10 +2,16 @@
 
 import hypothesis
 import pytest
+from hypothesis import strategies
 from support.corpus import FULL
 from support.guarded import compare_engines
-from support.random_kernels import launches
+from support.random_kernels import random_launch
 from support.upstream import needs_upstream
+
+
+@strategies.composite
+def launches(draw):
+    return random_launch(lambda choices: choices[draw(strategies.integers(0, len(choices) - 1))])
 
 
 def check_kernels(sandbox, engine, seed, count):

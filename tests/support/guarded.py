@@ -2,6 +2,9 @@
 
 import ctypes
 import mmap
+import os
+from functools import cache
+from math import prod
 
 import numpy as np
 from support.random_addresses import PAGE
@@ -22,12 +25,14 @@ def between_guards(data):
     return array
 
 
-def _initial_data(grid):
+@cache
+def _initial_data(pages):
     generator = np.random.default_rng(0)
-    pages = grid[0] + 8 * (grid[-1] - 1 if len(grid) > 1 else 0)
 
     def integers(count):
-        return generator.integers(-(2**31), 2**31, count, np.int32) >> generator.integers(0, 32, count, np.int32)
+        return generator.integers(-(2**31), 2**31, count, np.int32) >> generator.integers(
+            0, 32, count, np.int32
+        )
 
     reals = (generator.normal(size=PAGE) * 10 ** generator.uniform(-3, 3, PAGE)).astype(np.float32)
     reals[5::11] = np.resize([np.nan, np.inf, 0.0, -np.inf, -0.0, 1e-40, 3e38], len(reals[5::11]))
@@ -49,13 +54,20 @@ def _outcome(kernel, launch, data):
     return arrays
 
 
+def _bits(array):
+    """The sign of a zero counts, and the payload of a NaN does not."""
+    return np.where(array != array, -1, array.view(np.int32))
+
+
 def compare_engines(launch, engine):
     """`engine`, with the launch's blockify size, must leave what the reference engine leaves without it."""
-    module, data = tilewright.parse(launch.text), _initial_data(launch.grid)
+    os.environ["TILEWRIGHT_VECTOR_BITS"] = str(launch.vector_bits)
+    module, data = tilewright.parse(launch.text), _initial_data(prod(launch.grid))
     expected = _outcome(tilewright.load(module, "reference"), launch, data)
     if engine == "upstream":
         kernel = load_upstream(module, blockify=launch.blockify)
     else:
         kernel = tilewright.load(module, engine, blockify=launch.blockify)
     for name, found in _outcome(kernel, launch, data).items():
-        np.testing.assert_array_equal(found, expected[name], err_msg=f"in {name}")
+        wrong = np.flatnonzero(_bits(found) != _bits(expected[name]))[:8]
+        assert not wrong.size, f"{name}{wrong} is {found[wrong]}, not {expected[name][wrong]}"

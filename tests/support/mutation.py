@@ -6,7 +6,9 @@ from pathlib import Path
 
 import tilewright
 
-_TOKEN = re.compile(r'"[^"\n]*"|[%^@#!][\w.$#-]+|-?\d+(?:\.\d+(?:e[+-]?\d+)?)?|(?<=\d)x|[A-Za-z_][\w.]*|->|\S')
+_TOKEN = re.compile(
+    r'"[^"\n]*"|[%^@#!][\w.$#-]+|-?\d+(?:\.\d+(?:e[+-]?\d+)?)?|(?<=\d)x|[A-Za-z_][\w.]*|->|\S'
+)
 _NUMBERS = "0 1 -1 2 3 7 16 33 64 4096 65536 2147483647 -2147483648 4294967296 99999999999999999999 0.5 1e400"
 _ELEMENTS = "i1 i8 i16 i32 i64 f16 bf16 f32 f64 f8E5M2 index ui32 si8 i7 i128 i0 tf32 f80 f4E2M1FN none"
 _STRINGS = ['""', '"\\00\\22\\\\"', '"é*/\\0A"', '"%s%n"', '"\\FF"']
@@ -53,7 +55,9 @@ def _replace_token(text, tokens, random):
 
 def _replace_everywhere(text, tokens, random):
     """This often leaves the text valid, so that the passes get it."""
-    old = random.choice([token for token in tokens if _kind(token[0]) in ("number", "element", "op")] or tokens)[0]
+    old = random.choice(
+        [token for token in tokens if _kind(token[0]) in ("number", "element", "op")] or tokens
+    )[0]
     new = _substitute(old, tokens, random)
     return _TOKEN.sub(lambda token: new if token[0] == old else token[0], text)
 
@@ -79,7 +83,12 @@ def _damage_characters(text, tokens, random):
     return text[:at] + random.choice(["", junk + text[at:], junk + text[at + 1 :]])
 
 
-_MUTATIONS = (*[_replace_token, _replace_everywhere] * 3, _drop_or_repeat_tokens, _move_line, _damage_characters)
+_MUTATIONS = (
+    *[_replace_token, _replace_everywhere] * 3,
+    _drop_or_repeat_tokens,
+    _move_line,
+    _damage_characters,
+)
 
 
 def mutate(text, random):
