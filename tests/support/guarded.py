@@ -11,6 +11,8 @@ from support.random_addresses import PAGE
 from support.upstream import load_upstream
 
 import tilewright
+from tilewright.api import Options
+from tilewright.runtime.reference import load_reference
 
 
 def between_guards(data):
@@ -63,11 +65,11 @@ def compare_engines(launch, engine):
     """`engine`, with the launch's blockify size, must leave what the reference engine leaves without it."""
     os.environ["TILEWRIGHT_VECTOR_BITS"] = str(launch.vector_bits)
     module, data = tilewright.parse(launch.text), _initial_data(prod(launch.grid))
-    expected = _outcome(tilewright.load(module, "reference"), launch, data)
+    expected = _outcome(load_reference(module, []), launch, data)
     if engine == "upstream":
         kernel = load_upstream(module, blockify=launch.blockify)
     else:
-        kernel = tilewright.load(module, engine, blockify=launch.blockify)
+        kernel = Options(engine, launch.blockify).load(module)
     for name, found in _outcome(kernel, launch, data).items():
         wrong = np.flatnonzero(_bits(found) != _bits(expected[name]))[:8]
         assert not wrong.size, f"{name}{wrong} is {found[wrong]}, not {expected[name][wrong]}"

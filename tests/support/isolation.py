@@ -1,6 +1,7 @@
 """A second process, under caps on memory and time, for calls that may crash or hang."""
 
 import faulthandler
+import gc
 import multiprocessing
 import resource
 import signal
@@ -13,6 +14,7 @@ _WALL_SECONDS = 900
 def _serve(connection):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    gc.set_threshold(50_000)  # Collecting less often saves a tenth of a long run.
     faulthandler.enable()
     faulthandler.register(signal.SIGPROF, chain=True)
     while True:

@@ -2,10 +2,17 @@
 
 import re
 import tempfile
+from functools import cache
 from pathlib import Path
+from random import Random
+
+from support.corpus import ROOT, SHARED
 
 import tilewright
 
+_LONGEST = 5000
+_TRITON_TARGETS = ["tts", "linalg", "linalg", "llvm", "llvm", "cpp", "reference", "native"]
+_PTO_TARGETS = ["pto", "cpp", "cpp", "ascend"]
 _TOKEN = re.compile(
     r'"[^"\n]*"|[%^@#!][\w.$#-]+|-?\d+(?:\.\d+(?:e[+-]?\d+)?)?|(?<=\d)x|[A-Za-z_][\w.]*|->|\S'
 )
@@ -99,8 +106,37 @@ def mutate(text, random):
     return changed
 
 
+@cache
+def _originals(is_pto):
+    """Our own examples and tests, and the shared inputs where they are present."""
+    folders = ROOT / "examples", ROOT / "tests/filecheck", SHARED
+    paths = sorted(
+        path
+        for folder in folders
+        for suffix in ("ttir", "mlir", "pto")
+        for path in folder.rglob(f"*.{suffix}")
+    )
+    pieces = (piece for path in paths for piece in path.read_text().split("// -----"))
+    texts = (
+        "".join(line for line in piece.splitlines(True) if not line.lstrip().startswith("//"))
+        for piece in pieces
+    )
+    marks = ("pto.",) if is_pto else ("tt.func", "tts.")
+    return [text for text in texts if len(text) < _LONGEST and any(mark in text for mark in marks)]
+
+
+def mutated_input(seed):
+    """The arguments of `compile_or_refuse`."""
+    random = Random(seed)
+    is_pto = random.random() < 0.35
+    text = mutate(random.choice(_originals(is_pto)), random)
+    if is_pto:
+        return text, random.choice(_PTO_TARGETS), 1
+    return text, random.choice(_TRITON_TARGETS), random.choice([1, 1, 1, 3])
+
+
 def compile_or_refuse(text, target, blockify):
-    """How far `text` gets. `target` is a level or an engine. A refusal must be one line that names a place."""
+    """How far `text` gets. `target` is a level or an engine. A refusal is one line that names a place."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "input.mlir")
         path.write_bytes(text.encode(errors="surrogateescape"))

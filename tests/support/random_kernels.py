@@ -27,6 +27,25 @@ class Launch(NamedTuple):
     vector_bits: int
 
 
+class HoistingSketch(Sketch):
+    """As in Triton's output, each constant and range stands once, at the top."""
+
+    def __init__(self, **parameters):
+        super().__init__(**parameters)
+        self._hoisted = {}
+
+    def op(self, text, shape, element):
+        if not text.startswith(("arith.constant", "tt.make_range", "tt.get_")):
+            return super().op(text, shape, element)
+        if text not in self._hoisted:
+            self._hoisted[text] = self.fresh(shape, element)
+        return self._hoisted[text]
+
+    def text(self):
+        head, _, body = super().text().partition("\n")
+        return "\n".join([head, *(f"{value} = {text}" for text, value in self._hoisted.items()), body])
+
+
 class Statements(Values):
     """Effects, and the control flow around them."""
 
@@ -70,6 +89,13 @@ class Statements(Values):
     def _store(self, access, value):
         pointer, mask = access
         self.k.store(pointer, convert(value, pointer.element[len("!tt.ptr<") : -1]), mask)
+
+    def _through_bools(self):
+        """Each is a byte in memory."""
+        pointer, mask = self._own_access("i8")
+        pointer = pointer.cast("tt.bitcast", "*i1")
+        self.k.store(pointer, self.integer(0) > self.scalar().value, mask)
+        self.show(self.k.load(pointer, mask).cast("arith.extui", "i32"))
 
     def _read_own(self):
         self.held.append(
@@ -152,7 +178,7 @@ class Statements(Values):
         self.show(total + self.read(Place(pointer, offset)) if self.perhaps() else total)
 
     def _next_tiles(self, tiles, depth):
-        """As many tiles again. Each may be any old one, or come from those, before or after another is made."""
+        """As many tiles again. Each is an old one, or comes from those, before or after another is made."""
         self.held += tiles
         if depth > 0 and self.pick([False, False, True]):
             return self._through_control_flow(tiles[:: self.pick([1, -1])], depth - 1)
@@ -204,13 +230,13 @@ class Statements(Values):
             lambda: self._carry(depth),
             lambda: self._loop([], lambda i: self.statement(depth - 1)),
             lambda: self._branch(lambda: self.statement(depth - 1)),
-            *[self._accumulate_products] * (2 <= len(self.shape) and self.shape[-1] <= 64),
+            *[self._accumulate_products] * (len(self.shape) >= 2 and self.shape[-1] <= 64),
         ]
         self.one_of(
             *[lambda: self.show(self.integer(self.pick([0, 1, 1, 2])))] * 2,
             lambda: self.show(self.real(self.pick([1, 2]))),
             self._overwrite,
-            self._move_in_place,
+            lambda: self.one_of(self._move_in_place, self._move_in_place, self._through_bools),
             self._atomic,
             *nested * (depth > 0),
         )
@@ -230,6 +256,6 @@ def random_launch(pick):
     inputs = {"x": "*i32", "y": "*i32", "f": "*f32"}
     outputs = {"integers": "*i32", "reals": "*f32", "own": "*i32", "alias": "*i32", "counts": "*i32"}
     grid = pick(_GRIDS)
-    text = Statements(Sketch(**inputs, **outputs, n="i32", m="i32"), pick, grid).kernel()
+    text = Statements(HoistingSketch(**inputs, **outputs, n="i32", m="i32"), pick, grid).kernel()
     n, m = pick([5, 1, 13, 32, 40]), pick([2, 3, 0, 1, -2])
     return Launch(text, grid, n, m, pick([1, 1, 1, 2, 3, 4]), pick([512, 256, 512, 256, 128]))

@@ -1,4 +1,4 @@
-"""Random loads, and what a generated kernel computes from them. Floats are summed only where that is exact."""
+"""Random loads, and what a kernel computes from them. Floats are summed only where that is exact."""
 
 from math import prod
 
@@ -36,7 +36,8 @@ class Block:
             sizes, strides = sizes[::-1], strides[::-1]
         corner = [values.scalar().value + values.pick([0, size - 3]) for size in sizes]
         self.corner, self.axes = self._listed(corner, "i32"), ", ".join(map(str, range(rank)))
-        layout = f"[{self._listed(sizes, 'i32' if self.is_descriptor else 'i64')}], [{self._listed(strides, 'i64')}]"
+        size_type = "i32" if self.is_descriptor else "i64"
+        layout = f"[{self._listed(sizes, size_type)}], [{self._listed(strides, 'i64')}]"
         if self.is_descriptor:
             text = f"tt.make_tensor_descriptor {page}, {layout} : <i32>, <{self.tile.type}>"
             self.made = k.op(text, (), f"!tt.tensordesc<{self.tile.type}>")
@@ -225,7 +226,7 @@ class Values(Addresses):
             lambda: self.pick([self._gathered, self._interleaved, self._counted])(self.full(value)),
             lambda: self._in_other_width(value),
             lambda: convert(self.real(1), "i32") + value,
-            *[product] * (2 <= len(self.shape) and self.shape[-1] <= 64),
+            *[product] * (len(self.shape) >= 2 and self.shape[-1] <= 64),
         )
 
     def integer(self, depth):
