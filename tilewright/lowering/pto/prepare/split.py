@@ -257,7 +257,7 @@ class _Splitter:
                 starts[axis] = b.sub(shape[axis] - sizes[axis], done)
             sources = [pieces.of(each, tuple(map(Span, starts, sizes))) for each in op.srcs]
             results: Sequence[SSAValue] = b.insert(
-                tt.ScanOp(sources, axis, op.body.clone(), op.is_reversed)
+                tt.ScanOp(sources, axis, op.body.clone(), reverse=op.is_reversed)
             ).results
             if sizes[axis] < shape[axis]:
                 is_first, edge = b.compare("eq", done, 0), list(starts)
