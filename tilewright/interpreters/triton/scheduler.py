@@ -66,3 +66,5 @@ def run_grid(
                 f"this loop never ends: all {len(paused)} unfinished programs wait, and none changes memory"
             )
             raise machine.fault(paused[0].pause.loop, reason)
+        if progress:
+            progress(1 - len(paused) / len(numbers))

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import threading
+import time
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -24,7 +25,7 @@ _STATUS, _FAILED_PROGRAM = 9, slice(10, 13)
 _PAGE = 4096
 # Less work than this is done sooner than another thread could join in.
 _LEAST_SHARED_WORK = 1 << 17
-_PROGRESS_STEPS, _LEAST_PROGRAMS_PER_STEP = 100, 8
+_SECONDS_PER_STEP, _LEAST_PROGRAMS_PER_STEP = 0.1, 8
 _PRINT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_int64)] * 2)
 
 
@@ -83,10 +84,12 @@ class Launcher:
         if progress is None:
             self._run_range(grid, values, 0, count)
             return
-        step = max(count // _PROGRESS_STEPS, _LEAST_PROGRAMS_PER_STEP * scheduler.thread_count())
-        for first in range(0, count, step):
-            self._run_range(grid, values, first, end := min(first + step, count))
-            progress(end / count)
+        done, step = 0, _LEAST_PROGRAMS_PER_STEP * scheduler.thread_count()
+        while done < count:
+            started = time.monotonic()
+            self._run_range(grid, values, done, done := min(done + step, count))
+            progress(done / count)
+            step *= 2 if time.monotonic() - started < _SECONDS_PER_STEP else 1
 
     def _run_range(self, grid: Sequence[int], values: Sequence[int | float], first: int, end: int) -> None:
         threads, pool, openmp = 1, 0, 0
