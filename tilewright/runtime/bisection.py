@@ -6,14 +6,13 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tilewright.dialects import tt
-from tilewright.errors import Error
+from tilewright.errors import CompileError, Error
 from tilewright.pipelines import run_passes
 from tilewright.runtime.cases import Case
 from tilewright.runtime.introspect import signature_of
+from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.reference import interpret
 from tilewright.runtime.replay import replay
-from tilewright.runtime.signature import Signature
 from tilewright.syntax.verification import require_valid
 
 
@@ -30,7 +29,7 @@ class Verdict(NamedTuple):
 
     @property
     def unchecked(self) -> Sequence[ModulePass]:
-        """The passes from the one that leaves `tt` and `tts`, which are all that can be replayed."""
+        """The passes from the first whose output the reference engine cannot run."""
         return () if self.faults else self.passes[self.applied :]
 
     def __str__(self) -> str:
@@ -40,7 +39,8 @@ class Verdict(NamedTuple):
         elif self.faults:
             heading = "the kernel differs from its recording on the reference engine, before any pass"
         elif self.unchecked:
-            heading = f"the values are right up to {self.unchecked[0].name}, which leaves no tt.func to run"
+            name = self.unchecked[0].name
+            heading = f"the values are right up to {name}, whose output the reference engine cannot run"
         else:
             heading = "the values are right after every pass, so they change in the engine's own lowering"
         return "\n  ".join([heading, *self.faults])
@@ -52,23 +52,24 @@ def bisect(module: ModuleOp, passes: Sequence[ModulePass], case: Case) -> Verdic
     Every pass is tried: halving would miss a fault that a later pass happens to hide.
     """
     signature = signature_of(module)
-    if faults := _faults(module, signature, case):
+    if faults := _faults(interpret(module, signature), case):
         return Verdict(passes, 0, faults)
     for applied, module_pass in enumerate(passes, 1):
         try:
-            run_passes(module, [module_pass])
+            require_valid(run_passes(module, [module_pass]))
         except Error as error:
             return Verdict(passes, applied, [str(error)])
-        if not any(isinstance(op, tt.FuncOp) for op in module.walk()):
+        try:
+            kernel = interpret(module, signature)
+        except CompileError:
             return Verdict(passes, applied - 1)
-        if faults := _faults(module, signature, case):
+        if faults := _faults(kernel, case):
             return Verdict(passes, applied, faults)
     return Verdict(passes, len(passes))
 
 
-def _faults(module: ModuleOp, signature: Signature, case: Case) -> list[str]:
+def _faults(kernel: Kernel, case: Case) -> list[str]:
     try:
-        require_valid(module)
-        return replay(case, interpret(module, signature))
+        return replay(case, kernel)
     except Error as error:
         return [str(error)]
