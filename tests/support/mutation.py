@@ -1,14 +1,15 @@
 """Small random changes to IR text, and what the compiler owes to the result."""
 
 import re
-import tempfile
 from functools import cache
-from pathlib import Path
+from io import BytesIO
 from random import Random
 
 from support.corpus import ROOT, SHARED
 
 import tilewright
+from tilewright.api import Options
+from tilewright.syntax.reader import read_stream
 
 _LONGEST = 5000
 _TRITON_TARGETS = ["tts", "linalg", "linalg", "llvm", "llvm", "cpp", "reference", "native"]
@@ -137,21 +138,18 @@ def mutated_input(seed):
 
 def compile_or_refuse(text, target, blockify):
     """How far `text` gets. `target` is a level or an engine. A refusal is one line that names a place."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "input.mlir")
-        path.write_bytes(text.encode(errors="surrogateescape"))
-        stage = "refused by the reader"
-        try:
-            module = tilewright.parse(path)
-            stage = "refused later"
-            if target in ("reference", "native", "ascend"):
-                tilewright.load(module, target, blockify=blockify)
-                return "compiled"
-            output = tilewright.compile(module, target, blockify=blockify)
-        except tilewright.Error as error:
-            assert error.position or stage == "refused later", f"no position: {error}"
-            assert len(error.reason.splitlines()) == 1 and str(error).encode(), f"not one line: {error!r}"
-            return stage
+    stream, stage = BytesIO(text.encode(errors="surrogateescape")), "refused by the reader"
+    try:
+        module = tilewright.parse(read_stream(stream, "input"))
+        stage = "refused later"
+        if target in ("reference", "native", "ascend"):
+            Options(target, blockify).load(module)
+            return "compiled"
+        output = Options(blockify=blockify).compile(module, target)
+    except tilewright.Error as error:
+        assert error.position or stage == "refused later", f"no position: {error}"
+        assert len(error.reason.splitlines()) == 1 and str(error).encode(), f"not one line: {error!r}"
+        return stage
     if target in ("tts", "linalg", "pto"):
         tilewright.parse(output)
     return "compiled"
