@@ -11,7 +11,7 @@ from support.random_addresses import PAGE
 from support.upstream import load_upstream
 
 import tilewright
-from tilewright.api import Options
+from tilewright.runtime.options import Options
 from tilewright.runtime.reference import load_reference
 
 

@@ -4,12 +4,13 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilewright.api import Options, parse
 from tilewright.cli.progress import progress_bar
 from tilewright.errors import Error, KernelError
 from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
 from tilewright.runtime.kernel import Progress
+from tilewright.runtime.options import Options
 from tilewright.runtime.replay import replay
+from tilewright.syntax.reader import parse
 
 
 def check(paths: Sequence[Path], options: Options, bisect: bool) -> bool:

@@ -6,9 +6,9 @@ from collections import Counter
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.analysis.explanation import Explanation, explain_accesses
-from tilewright.api import Options
 from tilewright.errors import Error, Position
 from tilewright.pipelines import run_passes
+from tilewright.runtime.options import Options
 from tilewright.syntax.diagnostics import source_position
 
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tilewright import api
 from tilewright.cli.files import exit_status, read_kernel, read_module, write_output
+from tilewright.runtime.options import Arch, EngineName, Level, Options
 from tilewright.version import VERSION
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -17,12 +17,12 @@ File = Annotated[
     Path, Argument(metavar="FILE", help="Triton IR or PTO; - is standard input.", readable=False)
 ]
 Engine = Annotated[
-    api.EngineName | None,
+    EngineName | None,
     Option(help="By default native for Triton IR, and ascend for PTO.", show_default=False),
 ]
 Blockify = Annotated[int, Option(metavar="B", help="Let one program do the work of B.")]
-Arch = Annotated[
-    api.Arch | None,
+Chip = Annotated[
+    Arch | None,
     Option(help="The Ascend chip; by default the one that the file names, or a3.", show_default=False),
 ]
 Sanitize = Annotated[
@@ -54,15 +54,15 @@ def _tilewright(
 def _compile(
     file: File,
     to: Annotated[
-        api.Level | None, Option(help="By default linalg for Triton IR, and cpp for PTO.", show_default=False)
+        Level | None, Option(help="By default linalg for Triton IR, and cpp for PTO.", show_default=False)
     ] = None,
     output: Annotated[Path | None, Option("-o", "--output", help="By default standard output.")] = None,
     blockify: Blockify = 1,
-    arch: Arch = None,
+    arch: Chip = None,
     signature: Signature = None,
 ) -> None:
     """Lower a kernel and print it. FILE may also be SCRIPT.py:KERNEL, a @triton.jit function."""
-    write_output(output, api.Options(blockify=blockify, arch=arch).compile(read_kernel(file, signature), to))
+    write_output(output, Options(blockify=blockify, arch=arch).compile(read_kernel(file, signature), to))
 
 
 # Unknown options are kept as arguments because negative numbers look like them.
@@ -78,7 +78,7 @@ def _run(
     ] = None,
     engine: Engine = None,
     blockify: Blockify = 1,
-    arch: Arch = None,
+    arch: Chip = None,
     sanitize: Sanitize = False,
 ) -> None:
     """Launch a kernel on numbers and .npy files."""
@@ -86,7 +86,7 @@ def _run(
 
     refuse_options([str(file), *(arguments or [])])
     sizes = parse_grid(grid)
-    kernel = api.Options(engine, blockify, arch, sanitize).load(read_module(file))
+    kernel = Options(engine, blockify, arch, sanitize).load(read_module(file))
     run(kernel, sizes, arguments or [], out)
 
 
@@ -95,7 +95,7 @@ def _check(
     cases: Annotated[list[Path], Argument(metavar="CASE...", help="Recorded cases, or folders of them.")],
     engine: Engine = None,
     blockify: Blockify = 1,
-    arch: Arch = None,
+    arch: Chip = None,
     sanitize: Sanitize = False,
     bisect: Annotated[
         bool, Option("--bisect", help="On a difference, name the first pass after which the values change.")
@@ -104,7 +104,7 @@ def _check(
     """Replay recorded launches, and compare with their recordings."""
     from tilewright.cli.check import check
 
-    if not check(cases, api.Options(engine, blockify, arch, sanitize), bisect):
+    if not check(cases, Options(engine, blockify, arch, sanitize), bisect):
         raise typer.Exit(1)
 
 
@@ -114,14 +114,14 @@ def _explain(
     as_json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False,
     blockify: Blockify = 1,
     arch: Annotated[
-        api.Arch | None, Option(help="Also show what this Ascend chip does element by element.")
+        Arch | None, Option(help="Also show what this Ascend chip does element by element.")
     ] = None,
     signature: Signature = None,
 ) -> None:
     """Show the form of each memory access, and why it has no better one."""
     from tilewright.cli.explain import explain
 
-    options = api.Options(blockify=blockify, arch=arch)
+    options = Options(blockify=blockify, arch=arch)
     write_output(None, explain(read_kernel(file, signature), options, as_json))
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from triton.knobs import getenv
 
-from tilewright import api
 from tilewright.errors import Error
 from tilewright.runtime.arguments import Grid, bind
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.launcher import Launcher
+from tilewright.runtime.options import Options
 from tilewright.triton_backend.arguments import for_engine, quick_converter
 from tilewright.triton_backend.cache import native_binary
 
@@ -32,12 +32,14 @@ def load_runner(text: str, blockify: int, choice: Choice) -> Runner:
         raise Error(f"TILEWRIGHT_SANITIZE must be 0 or 1, not {sanitize!r}")
     try:
         # The sanitizer looks at the programs as they were written, one by one.
-        options = api.Options(engine or None, 1 if sanitize == "1" else blockify, sanitize=sanitize == "1")
+        options = Options(engine or None, 1 if sanitize == "1" else blockify, sanitize=sanitize == "1")
     except Error as error:
         raise Error(f"TILEWRIGHT_ENGINE: {error.reason}") from None
     if options.engine in (None, "native") and not options.sanitize:
         return _native_runner(native_binary(text, blockify))
-    kernel = options.load(api.parse(text))
+    from tilewright.syntax.reader import parse
+
+    kernel = options.load(parse(text))
     return lambda grid, given: kernel.launch(grid, for_engine(kernel.signature, given))
 
 
