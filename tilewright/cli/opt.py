@@ -46,6 +46,14 @@ def _option_defaults(kind: type[ModulePass]) -> dict[str, object]:
     return {field.name.replace("_", "-"): field.default for field in dataclasses.fields(kind)}
 
 
+def spelled_defaults(kind: type[ModulePass]) -> dict[str, str]:
+    """The options of a pass, with their defaults as a command line writes them."""
+    return {
+        name: ",".join(value) if isinstance(value, tuple) else str(value).lower()
+        for name, value in _option_defaults(kind).items()
+    }
+
+
 def _configured(spec: ArgSpec) -> ModulePass:
     if spec.name not in _passes():
         raise Error(f"there is no pass '{spec.name}'")
@@ -92,9 +100,7 @@ class _Parser(argparse.ArgumentParser):
         for name, load in _passes().items():
             summary = (load().__doc__ or "").splitlines()[0]
             lines.append(f"  --{name}\n      {summary}")
-            lines += [
-                f"      {option}={str(value).lower()}" for option, value in _option_defaults(load()).items()
-            ]
+            lines += [f"      {option}={value}" for option, value in spelled_defaults(load()).items()]
         return "\n".join([*lines, ""])
 
 

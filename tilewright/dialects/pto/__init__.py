@@ -1,4 +1,4 @@
-"""The `pto` dialect: tile instructions for Ascend NPUs, in the syntax of PTOAS."""
+"""Tile instructions for Ascend NPUs, in the syntax of PTOAS."""
 
 # ruff: noqa: F403
 from xdsl.ir import Attribute, Dialect, Operation

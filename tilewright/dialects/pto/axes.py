@@ -75,39 +75,89 @@ class RowBroadcastOp(BinaryOptionalScratchOp):
         return self.tmp is None
 
 
-TRowExpandOp = UnaryOp.define("trowexpand", *_per_row(NUMBERS))
-TRowExpandAddOp = RowBroadcastOp.define("trowexpandadd", *_per_row(WORDS, WORDS_AND_BYTES))
-TRowExpandSubOp = RowBroadcastOp.define("trowexpandsub", *_per_row(WORDS, WORDS_AND_BYTES))
-TRowExpandMulOp = RowBroadcastOp.define("trowexpandmul", *_per_row(WORDS, WORDS_AND_BYTES))
-TRowExpandDivOp = RowBroadcastOp.define("trowexpanddiv", *_per_row(FLOATS))
-TRowExpandMaxOp = RowBroadcastOp.define("trowexpandmax", *_per_row(WORDS, WORDS_AND_BYTES))
-TRowExpandMinOp = RowBroadcastOp.define("trowexpandmin", *_per_row(WORDS, WORDS_AND_BYTES))
-TRowExpandExpdifOp = RowBroadcastOp.define("trowexpandexpdif", *_per_row(FLOATS))
+TRowExpandOp = UnaryOp.define("trowexpand", "`dst[i, j] = src[i, 0]`.", *_per_row(NUMBERS))
+TRowExpandAddOp = RowBroadcastOp.define(
+    "trowexpandadd",
+    "`dst = src0 + src1`, where one input has a value for each row.",
+    *_per_row(WORDS, WORDS_AND_BYTES),
+)
+TRowExpandSubOp = RowBroadcastOp.define(
+    "trowexpandsub",
+    "`dst = src0 - src1`, where one input has a value for each row.",
+    *_per_row(WORDS, WORDS_AND_BYTES),
+)
+TRowExpandMulOp = RowBroadcastOp.define(
+    "trowexpandmul",
+    "`dst = src0 * src1`, where one input has a value for each row.",
+    *_per_row(WORDS, WORDS_AND_BYTES),
+)
+TRowExpandDivOp = RowBroadcastOp.define(
+    "trowexpanddiv", "`dst = src0 / src1`, where one input has a value for each row.", *_per_row(FLOATS)
+)
+TRowExpandMaxOp = RowBroadcastOp.define(
+    "trowexpandmax",
+    "`dst = max(src0, src1)`, where one input has a value for each row.",
+    *_per_row(WORDS, WORDS_AND_BYTES),
+)
+TRowExpandMinOp = RowBroadcastOp.define(
+    "trowexpandmin",
+    "`dst = min(src0, src1)`, where one input has a value for each row.",
+    *_per_row(WORDS, WORDS_AND_BYTES),
+)
+TRowExpandExpdifOp = RowBroadcastOp.define(
+    "trowexpandexpdif",
+    "`dst = exp(src0 - src1)`, where one input has a value for each row.",
+    *_per_row(FLOATS),
+)
 
-TColExpandOp = UnaryOp.define("tcolexpand", *_per_column(NUMBERS))
-TColExpandAddOp = BinaryOp.define("tcolexpandadd", *_per_column(WORDS, WORDS_AND_BYTES))
-TColExpandSubOp = BinaryOp.define("tcolexpandsub", *_per_column(WORDS, WORDS_AND_BYTES))
-TColExpandMulOp = BinaryOp.define("tcolexpandmul", *_per_column(WORDS, WORDS_AND_BYTES))
-TColExpandDivOp = BinaryOp.define("tcolexpanddiv", *_per_column(FLOATS))
-TColExpandMaxOp = BinaryOp.define("tcolexpandmax", *_per_column(WORDS, WORDS_AND_BYTES))
-TColExpandMinOp = BinaryOp.define("tcolexpandmin", *_per_column(WORDS, WORDS_AND_BYTES))
-TColExpandExpdifOp = BinaryOp.define("tcolexpandexpdif", *_per_column(FLOATS))
+TColExpandOp = UnaryOp.define("tcolexpand", "`dst[i, j] = src[0, j]`.", *_per_column(NUMBERS))
+TColExpandAddOp = BinaryOp.define(
+    "tcolexpandadd", "`dst[i, j] = src0[i, j] + src1[0, j]`.", *_per_column(WORDS, WORDS_AND_BYTES)
+)
+TColExpandSubOp = BinaryOp.define(
+    "tcolexpandsub", "`dst[i, j] = src0[i, j] - src1[0, j]`.", *_per_column(WORDS, WORDS_AND_BYTES)
+)
+TColExpandMulOp = BinaryOp.define(
+    "tcolexpandmul", "`dst[i, j] = src0[i, j] * src1[0, j]`.", *_per_column(WORDS, WORDS_AND_BYTES)
+)
+TColExpandDivOp = BinaryOp.define(
+    "tcolexpanddiv", "`dst[i, j] = src0[i, j] / src1[0, j]`.", *_per_column(FLOATS)
+)
+TColExpandMaxOp = BinaryOp.define(
+    "tcolexpandmax", "`dst[i, j] = max(src0[i, j], src1[0, j])`.", *_per_column(WORDS, WORDS_AND_BYTES)
+)
+TColExpandMinOp = BinaryOp.define(
+    "tcolexpandmin", "`dst[i, j] = min(src0[i, j], src1[0, j])`.", *_per_column(WORDS, WORDS_AND_BYTES)
+)
+TColExpandExpdifOp = BinaryOp.define(
+    "tcolexpandexpdif", "`dst[i, j] = exp(src0[i, j] - src1[0, j])`.", *_per_column(FLOATS)
+)
 
 _ROW_REDUCTION = (laid_out("src", ROW_MAJOR), signed_on_a3("src"), _one_valid_column)
-TRowSumOp = UnaryScratchOp.define("trowsum", *_along(0, WORDS), *_ROW_REDUCTION)
-TRowProdOp = UnaryScratchOp.define("trowprod", *_along(0, WORDS), *_ROW_REDUCTION)
-TRowMaxOp = UnaryScratchOp.define("trowmax", *_along(0, WORDS), *_ROW_REDUCTION)
-TRowMinOp = UnaryScratchOp.define("trowmin", *_along(0, WORDS), *_ROW_REDUCTION)
+TRowSumOp = UnaryScratchOp.define("trowsum", "The sum of each row.", *_along(0, WORDS), *_ROW_REDUCTION)
+TRowProdOp = UnaryScratchOp.define("trowprod", "The product of each row.", *_along(0, WORDS), *_ROW_REDUCTION)
+TRowMaxOp = UnaryScratchOp.define("trowmax", "The maximum of each row.", *_along(0, WORDS), *_ROW_REDUCTION)
+TRowMinOp = UnaryScratchOp.define("trowmin", "The minimum of each row.", *_along(0, WORDS), *_ROW_REDUCTION)
 _ROW_ARG = (_IN_VEC, elements("src", WORDS), elements("dst", "i32"), same_valid(_DATA, axes=(0,)))
-TRowArgMaxOp = UnaryScratchOp.define("trowargmax", *_ROW_ARG, *_ROW_REDUCTION)
-TRowArgMinOp = UnaryScratchOp.define("trowargmin", *_ROW_ARG, *_ROW_REDUCTION)
+TRowArgMaxOp = UnaryScratchOp.define(
+    "trowargmax", "The index of the maximum of each row.", *_ROW_ARG, *_ROW_REDUCTION
+)
+TRowArgMinOp = UnaryScratchOp.define(
+    "trowargmin", "The index of the minimum of each row.", *_ROW_ARG, *_ROW_REDUCTION
+)
 
-TColProdOp = UnaryOp.define("tcolprod", *_per_column(WORDS, "i16 i32 f16 bf16 f32"))
-TColMaxOp = UnaryOp.define("tcolmax", *_per_column(WORDS, NUMBERS))
-TColMinOp = UnaryOp.define("tcolmin", *_per_column(WORDS, NUMBERS))
+TColProdOp = UnaryOp.define(
+    "tcolprod", "The product of each column.", *_per_column(WORDS, "i16 i32 f16 bf16 f32")
+)
+TColMaxOp = UnaryOp.define("tcolmax", "The maximum of each column.", *_per_column(WORDS, NUMBERS))
+TColMinOp = UnaryOp.define("tcolmin", "The minimum of each column.", *_per_column(WORDS, NUMBERS))
 _COLUMN_ARG = (_IN_VEC, elements("src", FLOATS), elements("dst", "i32"), same_valid(_DATA, axes=(1,)))
-TColArgMaxOp = UnaryScratchOp.define("tcolargmax", *_COLUMN_ARG, laid_out(_DATA, ROW_MAJOR))
-TColArgMinOp = UnaryScratchOp.define("tcolargmin", *_COLUMN_ARG, laid_out(_DATA, ROW_MAJOR))
+TColArgMaxOp = UnaryScratchOp.define(
+    "tcolargmax", "The index of the maximum of each column.", *_COLUMN_ARG, laid_out(_DATA, ROW_MAJOR)
+)
+TColArgMinOp = UnaryScratchOp.define(
+    "tcolargmin", "The index of the minimum of each column.", *_COLUMN_ARG, laid_out(_DATA, ROW_MAJOR)
+)
 
 
 @irdl_op_definition

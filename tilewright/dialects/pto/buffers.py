@@ -182,6 +182,8 @@ class PartitionViewOp(IRDLOperation):
 
 @irdl_op_definition
 class GetTensorViewDimOp(IRDLOperation):
+    """The size of a view along one axis."""
+
     name = "pto.get_tensor_view_dim"
     tensor_view = operand_def(AnyOf.get(TensorViewType, MemRefType))
     dim_index = operand_def(IndexType)
@@ -236,11 +238,15 @@ class DeclarationOp(IRDLOperation):
 
 @irdl_op_definition
 class DeclareTileOp(DeclarationOp):
+    """A tile with no memory yet: `tpop` or `tassign` gives it some."""
+
     name = "pto.declare_tile"
 
 
 @irdl_op_definition
 class DeclareTileMemRefOp(DeclarationOp):
+    """`declare_tile` for a tile that is typed as a memref."""
+
     name = "pto.declare_tile_memref"
 
 

@@ -63,55 +63,68 @@ def _within_destination(operands: OperandTypes, arch: str) -> Iterator[str]:
                 yield f"needs the valid part of {name} to lie within that of dst"
 
 
-TAbsOp = UnaryOp.define("tabs", *_rows_of(FLOATS))
-TExpOp = UnaryOp.define("texp", *_rows_of(FLOATS))
-TLogOp = UnaryOp.define("tlog", *_rows_of(FLOATS))
-TNegOp = UnaryOp.define("tneg", *_over(WORDS, NUMBERS))
-TNotOp = UnaryOp.define("tnot", *_bits_of("i16", INTEGERS))
-TRecipOp = UnaryOp.define("trecip", *_rows_of(FLOATS))
-TReluOp = UnaryOp.define("trelu", *_rows_of("i32 f16 f32"))
-TSqrtOp = UnaryOp.define("tsqrt", *_rows_of(FLOATS))
+TAbsOp = UnaryOp.define("tabs", "`dst = abs(src)`.", *_rows_of(FLOATS))
+TExpOp = UnaryOp.define("texp", "`dst = exp(src)`.", *_rows_of(FLOATS))
+TLogOp = UnaryOp.define("tlog", "`dst = log(src)`.", *_rows_of(FLOATS))
+TNegOp = UnaryOp.define("tneg", "`dst = -src`.", *_over(WORDS, NUMBERS))
+TNotOp = UnaryOp.define("tnot", "`dst = ~src`.", *_bits_of("i16", INTEGERS))
+TRecipOp = UnaryOp.define("trecip", "`dst = 1 / src`.", *_rows_of(FLOATS))
+TReluOp = UnaryOp.define("trelu", "`dst = max(src, 0)`.", *_rows_of("i32 f16 f32"))
+TSqrtOp = UnaryOp.define("tsqrt", "`dst = sqrt(src)`.", *_rows_of(FLOATS))
 
-TAddOp = BinaryOp.define("tadd", *_rows_of(WORDS, NUMBERS))
-TSubOp = BinaryOp.define("tsub", *_rows_of(WORDS, WORDS_AND_BYTES))
-TMulOp = BinaryOp.define("tmul", *_rows_of(WORDS))
-TDivOp = BinaryOp.define("tdiv", *_rows_of(FLOATS, WORDS))
-TFModOp = BinaryOp.define("tfmod", *_rows_of("f32", WORDS))
-TMaxOp = BinaryOp.define("tmax", *_rows_of(WORDS, WORDS_AND_BYTES))
-TMinOp = BinaryOp.define("tmin", *_rows_of(WORDS, WORDS_AND_BYTES))
-TAndOp = BinaryOp.define("tand", *_bits_of("i8 i16", INTEGERS))
-TOrOp = BinaryOp.define("tor", *_bits_of("i8 i16", INTEGERS))
-TShlOp = BinaryOp.define("tshl", *_bits_of(INTEGERS))
-TShrOp = BinaryOp.define("tshr", *_bits_of(INTEGERS))
-TXorOp = BinaryScratchOp.define("txor", *_bits_of("i8 i16", INTEGERS))
-TRemOp = BinaryScratchOp.define("trem", *_rows_of("i32 f32", WORDS), same_element("tmp dst"))
-TPReluOp = BinaryScratchOp.define("tprelu", *_rows_of(FLOATS))
-TAddCOp = TernaryOp.define("taddc", *_rows_of(WORDS, NUMBERS))
-TSubCOp = TernaryOp.define("tsubc", *_rows_of(WORDS, WORDS_AND_BYTES))
-
-# Where only one input is valid, these copy it.
-_PARTIAL = _over(WORDS, NUMBERS, valid=_within_destination)
-TPartAddOp = BinaryOp.define("tpartadd", *_PARTIAL)
-TPartMaxOp = BinaryOp.define("tpartmax", *_PARTIAL)
-TPartMinOp = BinaryOp.define("tpartmin", *_PARTIAL)
-TPartMulOp = BinaryOp.define("tpartmul", *_PARTIAL)
-
-TAddSOp = ScalarOp.define("tadds", *_over(WORDS, NUMBERS))
-TSubSOp = ScalarOp.define("tsubs", *_over(WORDS, NUMBERS))
-TMulSOp = ScalarOp.define("tmuls", *_over(WORDS, NUMBERS))
-TFModSOp = ScalarOp.define("tfmods", *_rows_of("f32", WORDS))
-TMaxSOp = ScalarOp.define("tmaxs", *_over(WORDS, WORDS_AND_BYTES))
-TMinSOp = ScalarOp.define("tmins", *_over(WORDS, NUMBERS))
-TAndSOp = ScalarOp.define("tands", *_bits_of("i8 i16", INTEGERS))
-TOrSOp = ScalarOp.define("tors", *_bits_of("i8 i16", INTEGERS))
-TShlSOp = ScalarOp.define("tshls", *_bits_of("i16 i32", INTEGERS))
-TShrSOp = ScalarOp.define("tshrs", *_bits_of("i16 i32", INTEGERS))
-TLReluOp = ScalarOp.define("tlrelu", *_over(FLOATS))
-TAxpyOp = ScalarOp.define(
-    "taxpy", located(_DATA, "vec"), elements(_DATA, FLOATS, "f16 bf16 f32"), same_valid(_DATA)
+TAddOp = BinaryOp.define("tadd", "`dst = src0 + src1`.", *_rows_of(WORDS, NUMBERS))
+TSubOp = BinaryOp.define("tsub", "`dst = src0 - src1`.", *_rows_of(WORDS, WORDS_AND_BYTES))
+TMulOp = BinaryOp.define("tmul", "`dst = src0 * src1`.", *_rows_of(WORDS))
+TDivOp = BinaryOp.define("tdiv", "`dst = src0 / src1`.", *_rows_of(FLOATS, WORDS))
+TFModOp = BinaryOp.define("tfmod", "`dst = fmod(src0, src1)`.", *_rows_of("f32", WORDS))
+TMaxOp = BinaryOp.define("tmax", "`dst = max(src0, src1)`.", *_rows_of(WORDS, WORDS_AND_BYTES))
+TMinOp = BinaryOp.define("tmin", "`dst = min(src0, src1)`.", *_rows_of(WORDS, WORDS_AND_BYTES))
+TAndOp = BinaryOp.define("tand", "`dst = src0 & src1`.", *_bits_of("i8 i16", INTEGERS))
+TOrOp = BinaryOp.define("tor", "`dst = src0 | src1`.", *_bits_of("i8 i16", INTEGERS))
+TShlOp = BinaryOp.define("tshl", "`dst = src0 << src1`.", *_bits_of(INTEGERS))
+TShrOp = BinaryOp.define("tshr", "`dst = src0 >> src1`.", *_bits_of(INTEGERS))
+TXorOp = BinaryScratchOp.define("txor", "`dst = src0 ^ src1`.", *_bits_of("i8 i16", INTEGERS))
+TRemOp = BinaryScratchOp.define(
+    "trem",
+    "`dst = src0 mod src1`, with the divisor's sign.",
+    *_rows_of("i32 f32", WORDS),
+    same_element("tmp dst"),
 )
-TXorSOp = ScalarScratchOp.define("txors", *_bits_of("i8 i16", INTEGERS))
-TRemSOp = ScalarScratchOp.define("trems", *_rows_of("i32 f32", WORDS), same_element("tmp dst"))
+TPReluOp = BinaryScratchOp.define("tprelu", "`dst = src0 > 0 ? src0 : src0 * src1`.", *_rows_of(FLOATS))
+TAddCOp = TernaryOp.define("taddc", "`dst = src0 + src1 + src2`.", *_rows_of(WORDS, NUMBERS))
+TSubCOp = TernaryOp.define("tsubc", "`dst = src0 - src1 + src2`.", *_rows_of(WORDS, WORDS_AND_BYTES))
+
+_PARTIAL = _over(WORDS, NUMBERS, valid=_within_destination)
+TPartAddOp = BinaryOp.define("tpartadd", "`tadd` that copies where only one input is valid.", *_PARTIAL)
+TPartMaxOp = BinaryOp.define("tpartmax", "`tmax` that copies where only one input is valid.", *_PARTIAL)
+TPartMinOp = BinaryOp.define("tpartmin", "`tmin` that copies where only one input is valid.", *_PARTIAL)
+TPartMulOp = BinaryOp.define("tpartmul", "`tmul` that copies where only one input is valid.", *_PARTIAL)
+
+TAddSOp = ScalarOp.define("tadds", "`dst = src + scalar`.", *_over(WORDS, NUMBERS))
+TSubSOp = ScalarOp.define("tsubs", "`dst = src - scalar`.", *_over(WORDS, NUMBERS))
+TMulSOp = ScalarOp.define("tmuls", "`dst = src * scalar`.", *_over(WORDS, NUMBERS))
+TFModSOp = ScalarOp.define("tfmods", "`dst = fmod(src, scalar)`.", *_rows_of("f32", WORDS))
+TMaxSOp = ScalarOp.define("tmaxs", "`dst = max(src, scalar)`.", *_over(WORDS, WORDS_AND_BYTES))
+TMinSOp = ScalarOp.define("tmins", "`dst = min(src, scalar)`.", *_over(WORDS, NUMBERS))
+TAndSOp = ScalarOp.define("tands", "`dst = src & scalar`.", *_bits_of("i8 i16", INTEGERS))
+TOrSOp = ScalarOp.define("tors", "`dst = src | scalar`.", *_bits_of("i8 i16", INTEGERS))
+TShlSOp = ScalarOp.define("tshls", "`dst = src << scalar`.", *_bits_of("i16 i32", INTEGERS))
+TShrSOp = ScalarOp.define("tshrs", "`dst = src >> scalar`.", *_bits_of("i16 i32", INTEGERS))
+TLReluOp = ScalarOp.define("tlrelu", "`dst = src > 0 ? src : src * scalar`.", *_over(FLOATS))
+TAxpyOp = ScalarOp.define(
+    "taxpy",
+    "`dst = dst + src * scalar`.",
+    located(_DATA, "vec"),
+    elements(_DATA, FLOATS, "f16 bf16 f32"),
+    same_valid(_DATA),
+)
+TXorSOp = ScalarScratchOp.define("txors", "`dst = src ^ scalar`.", *_bits_of("i8 i16", INTEGERS))
+TRemSOp = ScalarScratchOp.define(
+    "trems",
+    "`dst = src mod scalar`, with the divisor's sign.",
+    *_rows_of("i32 f32", WORDS),
+    same_element("tmp dst"),
+)
 
 
 class _ScalarThenTileOp(TileOp):
@@ -126,8 +139,8 @@ class _ScalarThenTileOp(TileOp):
         super().__init__(operands=[src0, scalar, src1, dst])
 
 
-TAddSCOp = _ScalarThenTileOp.define("taddsc", *_rows_of(WORDS, NUMBERS))
-TSubSCOp = _ScalarThenTileOp.define("tsubsc", *_rows_of(WORDS, NUMBERS))
+TAddSCOp = _ScalarThenTileOp.define("taddsc", "`dst = src0 + scalar + src1`.", *_rows_of(WORDS, NUMBERS))
+TSubSCOp = _ScalarThenTileOp.define("tsubsc", "`dst = src0 - scalar + src1`.", *_rows_of(WORDS, NUMBERS))
 
 
 @irdl_op_definition

@@ -58,12 +58,16 @@ class FrontEndInitOp(PipeEndOp):
 
 @irdl_op_definition
 class AicInitializePipeOp(FrontEndInitOp):
+    """Opens the cube core's end of its function's pipe."""
+
     name = "pto.aic_initialize_pipe"
     CORE: ClassVar = "cube"
 
 
 @irdl_op_definition
 class AivInitializePipeOp(FrontEndInitOp):
+    """Opens a vector core's end of its function's pipe."""
+
     name = "pto.aiv_initialize_pipe"
     CORE: ClassVar = "vector"
 
@@ -113,35 +117,47 @@ class FrontEndFreeOp(FrontEndTransferOp):
 
 @irdl_op_definition
 class TPushToAivOp(FrontEndPushOp):
+    """Sends a tile from the cube core to its vector cores."""
+
     name = "pto.tpush_to_aiv"
     CORE: ClassVar = "cube"
 
 
 @irdl_op_definition
 class TPushToAicOp(FrontEndPushOp):
+    """Sends a tile from a vector core to the cube core."""
+
     name = "pto.tpush_to_aic"
     CORE: ClassVar = "vector"
 
 
 @irdl_op_definition
 class TPopFromAicOp(FrontEndPopOp):
+    """Waits for the next tile from the cube core."""
+
     name = "pto.tpop_from_aic"
     CORE: ClassVar = "vector"
 
 
 @irdl_op_definition
 class TPopFromAivOp(FrontEndPopOp):
+    """Waits for the next tile from the vector cores."""
+
     name = "pto.tpop_from_aiv"
     CORE: ClassVar = "cube"
 
 
 @irdl_op_definition
 class TFreeFromAicOp(FrontEndFreeOp):
+    """Gives the oldest popped slot back to the cube core."""
+
     name = "pto.tfree_from_aic"
     CORE: ClassVar = "vector"
 
 
 @irdl_op_definition
 class TFreeFromAivOp(FrontEndFreeOp):
+    """Gives the oldest popped slot back to the vector cores."""
+
     name = "pto.tfree_from_aiv"
     CORE: ClassVar = "cube"

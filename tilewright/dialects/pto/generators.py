@@ -115,14 +115,21 @@ class TQuantOp(TileOp):
             yield f"writes {wanted[0]} for {kind}"
 
 
-# `dst = (src0 - src2) * src1`, with a scale and an offset for each row.
 TDequantOp = TernaryOp.define(
-    "tdequant", _IN_VEC, elements("src0", "i8 i16"), elements("src1 src2 dst", "f32")
+    "tdequant",
+    "`dst = (src0 - src2) * src1`, with a scale and an offset for each row.",
+    _IN_VEC,
+    elements("src0", "i8 i16"),
+    elements("src1 src2 dst", "f32"),
 )
 
-# Sorts each run of 32 values in `src0`, into pairs of a value and its index from `src1`.
 TSort32Op = BinaryOptionalScratchOp.define(
-    "tsort32", _IN_VEC, same_element("src0 dst"), elements("dst", FLOATS), elements("src1", "i32")
+    "tsort32",
+    "Sorts each run of 32 values in `src0`, into pairs of a value and its index from `src1`.",
+    _IN_VEC,
+    same_element("src0 dst"),
+    elements("dst", FLOATS),
+    elements("src1", "i32"),
 )
 
 

@@ -103,9 +103,9 @@ class TGatherOp(TileOp):
             yield from rule(types, arch)
 
 
-# Copies blocks of 32 bytes from `src0`, at the byte offsets in `src1`.
 TGatherBOp = BinaryOp.define(
     "tgatherb",
+    "Copies blocks of 32 bytes from `src0`, at the byte offsets in `src1`.",
     located("src0 src1 dst", "vec"),
     row_major("dst"),
     elements("dst", f"{NUMBERS} f8"),
@@ -187,6 +187,8 @@ class ScalarAccessOp(Instruction):
 
 @irdl_op_definition
 class LoadScalarOp(ScalarAccessOp):
+    """Reads one element of global memory."""
+
     name = "pto.load_scalar"
     ptr = operand_def(POINTER)
     offset = operand_def(IndexType)
@@ -200,6 +202,8 @@ class LoadScalarOp(ScalarAccessOp):
 
 @irdl_op_definition
 class StoreScalarOp(ScalarAccessOp):
+    """Writes one element of global memory."""
+
     name = "pto.store_scalar"
     ptr = operand_def(POINTER)
     offset = operand_def(IndexType)

@@ -28,13 +28,13 @@ class Instruction(IRDLOperation):
     WRITES: ClassVar[tuple[str, ...]] = ("dst", "tmp")
 
     @classmethod
-    def define(cls, mnemonic: str, *rules: Rule) -> type[Self]:
+    def define(cls, mnemonic: str, meaning: str, *rules: Rule) -> type[Self]:
         """The member of this family that is called `pto.<mnemonic>`, with further rules of its own."""
         fields = {
             "name": f"pto.{mnemonic}",
             "RULES": (*rules, *cls.RULES),
             "__annotations__": {"RULES": ClassVar},
-            "__doc__": cls.__doc__,
+            "__doc__": meaning,
             "__module__": cls.__module__,
         }
         return irdl_op_definition(type(mnemonic, (cls,), fields))

@@ -228,7 +228,9 @@ class _ScaledMoveOp(TileOp):
         super().__init__(operands=[src, fp, dst])
 
 
-TMovFpOp = _ScaledMoveOp.define("tmov.fp", *_QUANTISES_TO_MAT)
+TMovFpOp = _ScaledMoveOp.define(
+    "tmov.fp", "Moves an accumulator, scaling each column by an entry of `fp`.", *_QUANTISES_TO_MAT
+)
 
 
 @irdl_op_definition
@@ -281,6 +283,7 @@ class _ScaledWindowOp(_AtPositionOp):
 
 TExtractOp = WindowOp.define(
     "textract",
+    "Fills `dst` from a row and column of `src` on.",
     moves("mat:left,right", "mat:left,right,scaling vec:vec,mat"),
     same_element("src dst"),
     elements("dst", "i8 f16 bf16 f32", "i8 i32 f8 f16 bf16 f32"),
@@ -289,13 +292,24 @@ TExtractOp = WindowOp.define(
 )
 TInsertOp = WindowOp.define(
     "tinsert",
+    "Writes `src` from a row and column of `dst` on.",
     moves("acc:mat", "acc:mat vec:mat,vec"),
     where("src", "acc", laid_out("src dst", NZ), converts("f32:f16,bf16", "f32:f16,bf16,f32 i32:i32")),
     where("src", "vec", same_element("src dst"), elements("dst", "i8 i32 f8 f16 bf16 f32")),
     where("dst", "vec", laid_out("src dst", ROW_MAJOR)),
 )
-TExtractFpOp = _ScaledWindowOp.define("textract_fp", *_QUANTISES_TO_MAT, _QUANTISED_PAIRS)
-TInsertFpOp = _ScaledWindowOp.define("tinsert_fp", *_QUANTISES_TO_MAT, _QUANTISED_PAIRS)
+TExtractFpOp = _ScaledWindowOp.define(
+    "textract_fp",
+    "`textract` from the accumulator, scaling each column by an entry of `fp`.",
+    *_QUANTISES_TO_MAT,
+    _QUANTISED_PAIRS,
+)
+TInsertFpOp = _ScaledWindowOp.define(
+    "tinsert_fp",
+    "`tinsert` from the accumulator, scaling each column by an entry of `fp`.",
+    *_QUANTISES_TO_MAT,
+    _QUANTISED_PAIRS,
+)
 
 
 def _pads_a_larger_tile(operands: OperandTypes, arch: str) -> Iterator[str]:
@@ -306,21 +320,33 @@ def _pads_a_larger_tile(operands: OperandTypes, arch: str) -> Iterator[str]:
             yield "needs dst to be at least as large as src"
 
 
-# These copy the valid part of `src`, and fill all the rest of `dst` with its pad value.
 _PADS = (
     moves("vec:vec mat:mat"),
     same_width("src dst"),
     elements("dst", f"{NUMBERS} f8"),
     _pads_a_larger_tile,
 )
-TFillPadOp = UnaryOp.define("tfillpad", *_PADS, same_shape("src dst"))
-TFillPadInplaceOp = UnaryOp.define("tfillpad_inplace", *_PADS, same_shape("src dst"))
-TFillPadExpandOp = UnaryOp.define("tfillpad_expand", *_PADS)
+TFillPadOp = UnaryOp.define(
+    "tfillpad",
+    "Copies the valid part of `src`, and fills the rest of `dst` with its pad value.",
+    *_PADS,
+    same_shape("src dst"),
+)
+TFillPadInplaceOp = UnaryOp.define(
+    "tfillpad_inplace", "`tfillpad` within one buffer.", *_PADS, same_shape("src dst")
+)
+TFillPadExpandOp = UnaryOp.define("tfillpad_expand", "`tfillpad` into a tile that may be larger.", *_PADS)
 
 _REARRANGES = (located("src src0 src1 tmp dst", "vec"), elements("dst", f"{NUMBERS} f8"))
-TTransOp = UnaryScratchOp.define("ttrans", *_REARRANGES, same_element("src dst"), on("a3", row_major("src")))
+TTransOp = UnaryScratchOp.define(
+    "ttrans", "`dst = transpose(src)`.", *_REARRANGES, same_element("src dst"), on("a3", row_major("src"))
+)
 TConcatOp = BinaryOp.define(
-    "tconcat", *_REARRANGES, same_element("src0 src1 dst"), same_valid("src0 src1 dst", axes=(0,))
+    "tconcat",
+    "The columns of `src0`, then those of `src1`.",
+    *_REARRANGES,
+    same_element("src0 src1 dst"),
+    same_valid("src0 src1 dst", axes=(0,)),
 )
 
 
@@ -329,7 +355,9 @@ def _narrows(operands: OperandTypes, arch: str) -> Iterator[str]:
         yield "needs elements of 16 or 32 bits in src, and narrower ones in dst"
 
 
-TPackOp = UnaryOp.define("tpack", only_a5, *_REARRANGES, same_valid("src dst"), _narrows)
+TPackOp = UnaryOp.define(
+    "tpack", "Keeps the low bits of each element.", only_a5, *_REARRANGES, same_valid("src dst"), _narrows
+)
 
 
 @irdl_op_definition

@@ -100,36 +100,48 @@ class _EventOp(FlagOp):
 
 @irdl_op_definition
 class SetFlagOp(_StaticFlagOp):
+    """Signals `dst_pipe` once `src_pipe` has finished its earlier work."""
+
     name = "pto.set_flag"
     SETS: ClassVar = True
 
 
 @irdl_op_definition
 class WaitFlagOp(_StaticFlagOp):
+    """Holds `dst_pipe` until the matching `set_flag` has signalled."""
+
     name = "pto.wait_flag"
     SETS: ClassVar = False
 
 
 @irdl_op_definition
 class SetFlagDynOp(_DynamicFlagOp):
+    """`set_flag` with an event id that is computed."""
+
     name = "pto.set_flag_dyn"
     SETS: ClassVar = True
 
 
 @irdl_op_definition
 class WaitFlagDynOp(_DynamicFlagOp):
+    """`wait_flag` with an event id that is computed."""
+
     name = "pto.wait_flag_dyn"
     SETS: ClassVar = False
 
 
 @irdl_op_definition
 class RecordEventOp(_EventOp):
+    """`set_flag` between the pipes that run two kinds of op."""
+
     name = "pto.record_event"
     SETS: ClassVar = True
 
 
 @irdl_op_definition
 class WaitEventOp(_EventOp):
+    """`wait_flag` between the pipes that run two kinds of op."""
+
     name = "pto.wait_event"
     SETS: ClassVar = False
 
@@ -207,11 +219,15 @@ class BufferTokenOp(IRDLOperation):
 
 @irdl_op_definition
 class GetBufOp(BufferTokenOp):
+    """On a5, holds a pipe until it can take a numbered token."""
+
     name = "pto.get_buf"
 
 
 @irdl_op_definition
 class RlsBufOp(BufferTokenOp):
+    """On a5, gives back the token that `get_buf` took."""
+
     name = "pto.rls_buf"
 
 
@@ -260,6 +276,8 @@ class CrossCoreOp(IRDLOperation):
 
 @irdl_op_definition
 class SyncSetOp(CrossCoreOp):
+    """Signals other cores once a pipe has finished its earlier work."""
+
     name = "pto.sync.set"
     # On a3, who is signalled: 0 all cores of this kind, 1 both vector cores, 2 the other kind.
     ffts_mode = prop_def(IntegerAttr[I32], default_value=IntegerAttr(2, i32))
@@ -278,6 +296,8 @@ class SyncSetOp(CrossCoreOp):
 
 @irdl_op_definition
 class SyncWaitOp(CrossCoreOp):
+    """Waits for one `sync.set` from other cores."""
+
     name = "pto.sync.wait"
 
 
@@ -295,6 +315,8 @@ class SetFFTsOp(IRDLOperation):
 
 @irdl_op_definition
 class DeclareEventIdArrayOp(IRDLOperation):
+    """A new local array of event ids."""
+
     name = "pto.declare_eventid_array"
     array = result_def(EventIdArrayType)
     assembly_format = "attr-dict `->` type($array)"
@@ -305,6 +327,8 @@ class DeclareEventIdArrayOp(IRDLOperation):
 
 @irdl_op_definition
 class EventIdArrayGetOp(IRDLOperation):
+    """Reads an event id from an array."""
+
     name = "pto.eventid_array_get"
     array = operand_def(EventIdArrayType)
     index = operand_def(IndexType)
@@ -317,6 +341,8 @@ class EventIdArrayGetOp(IRDLOperation):
 
 @irdl_op_definition
 class EventIdArraySetOp(IRDLOperation):
+    """Writes an event id to an array."""
+
     name = "pto.eventid_array_set"
     array = operand_def(EventIdArrayType)
     index = operand_def(IndexType)

@@ -38,11 +38,15 @@ class CoreIdOp(IRDLOperation):
 
 @irdl_op_definition
 class GetBlockIdxOp(CoreIdOp):
+    """Which block of the launch this is."""
+
     name = "pto.get_block_idx"
 
 
 @irdl_op_definition
 class GetBlockNumOp(CoreIdOp):
+    """How many blocks the launch has."""
+
     name = "pto.get_block_num"
 
 
@@ -55,6 +59,8 @@ class GetSubBlockIdxOp(CoreIdOp):
 
 @irdl_op_definition
 class GetSubBlockNumOp(CoreIdOp):
+    """How many vector cores a block has."""
+
     name = "pto.get_subblock_num"
 
 
@@ -71,11 +77,15 @@ class SectionOp(IRDLOperation):
 
 @irdl_op_definition
 class SectionCubeOp(SectionOp):
+    """Code that only the cube core runs."""
+
     name = "pto.section.cube"
 
 
 @irdl_op_definition
 class SectionVectorOp(SectionOp):
+    """Code that only the vector cores run."""
+
     name = "pto.section.vector"
 
 
@@ -151,14 +161,16 @@ class AsyncEventOp(_AsyncOp):
         super().__init__(operands=[event, session], result_types=[i1])
 
 
-TPutAsyncOp = AsyncTransferOp.define("tput_async")
-TGetAsyncOp = AsyncTransferOp.define("tget_async")
-WaitAsyncEventOp = AsyncEventOp.define("wait_async_event")
-TestAsyncEventOp = AsyncEventOp.define("test_async_event")
+TPutAsyncOp = AsyncTransferOp.define("tput_async", "Starts a copy to another device's global memory.")
+TGetAsyncOp = AsyncTransferOp.define("tget_async", "Starts a copy from another device's global memory.")
+WaitAsyncEventOp = AsyncEventOp.define("wait_async_event", "Waits for a transfer to finish.")
+TestAsyncEventOp = AsyncEventOp.define("test_async_event", "Whether a transfer has finished.")
 
 
 @irdl_op_definition
 class TPrintOp(TileOp):
+    """Prints a tile or a view."""
+
     name = "pto.tprint"
     src = operand_def(TILE_OR_VIEW)
     OUTS: ClassVar = ()

@@ -296,11 +296,15 @@ class PipeType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_attr_definition
 class AsyncSessionType(ParametrizedAttribute, TypeAttribute):
+    """A DMA queue for transfers between devices."""
+
     name = "pto.async_session"
 
 
 @irdl_attr_definition
 class AsyncEventType(ParametrizedAttribute, TypeAttribute):
+    """A transfer between devices that has been started."""
+
     name = "pto.async_event"
 
 
