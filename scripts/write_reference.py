@@ -26,7 +26,13 @@ ROOT = Path(__file__).resolve().parents[1]
 FOLDER = ROOT / "docs" / "reference"
 
 _NOTICE = "<!-- Written by scripts/write_reference.py. Change the definitions, then run it. -->"
-_EXAMPLES = ("dialects/tt/*", "dialects/tts.mlir", "dialects/pto/*", "lowering/ascend_c/*", "transforms/pto/lower_pipes.pto")
+_EXAMPLES = (
+    "dialects/tt/*",
+    "dialects/tts.mlir",
+    "dialects/pto/*",
+    "lowering/ascend_c/*",
+    "transforms/pto/lower_pipes.pto",
+)
 _LONG_TYPE = re.compile(r"(!pto\.tile_buf)<(?:[^<>]|<[^<>]*>)*>")
 
 
