@@ -5,8 +5,9 @@ import math
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from tilewright.dialects import pto
 from tilewright.dtypes import DTYPES
-from tilewright.lowering.pto.contract import SIGNAL_WORDS, Contract
+from tilewright.lowering.pto.contract import SIGNAL_WORDS, Contract, alignment_of
 from tilewright.pipelines import run_passes
 from tilewright.pipelines.ascend import ascend_passes
 from tilewright.pipelines.pto import pto_passes
@@ -28,11 +29,17 @@ class _Host:
     def __init__(self, signature: Signature, lowered: ModuleOp) -> None:
         self._signature = signature
         self._contract = Contract.of(lowered)
+        derived = pto.entry_functions(lowered)[0].args[self._contract.kernel_arguments :]
+        self._derived = list(zip(derived, self._contract.derived_from))
         self._engine = AscendEngine(run_passes(lowered, pto_passes()))
 
     def __call__(self, grid: Grid, arguments: Arguments, progress: Progress | None = None) -> None:
         blocks = self._contract.blocks(math.prod(grid))
         given = self._flattened(arguments)
+        for argument, source in self._derived:
+            if isinstance(argument.type, pto.PtrType):
+                given.arrays[argument.index] = given.arrays[source]
+            given.values.append(int(given.values[source]) & -alignment_of(argument))
         given.values.extend(grid)
         # Bytes of all ones read as NaN, so a kernel that relied on the workspace's contents would show it.
         workspace = [np.full(blocks * self._contract.workspace_bytes, 0xFF, np.uint8)]

@@ -21,7 +21,6 @@ from tilewright.lowering.pto.layout import Layout, long_axes, memory_element, ro
 from tilewright.lowering.pto.tiles import Lanes, reinterpreted, trimmed
 from tilewright.lowering.pto.transfers import MOST_ROWS_IN_A_DMA, Row, Transfer, global_view
 from tilewright.lowering.pto.vector import Lane, Vector, lowers
-from tilewright.syntax.diagnostics import error_at
 
 ACCESSES = (tts.ReadOp, tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
 PADDINGS = {"zero": 0.0, "min": -math.inf, "max": math.inf}
@@ -43,6 +42,13 @@ def view_of(access: Operation) -> tts.ViewOp:
     view = access.operands[0].owner
     assert isinstance(view, tts.ViewOp)
     return view
+
+
+def base_of(access: Operation) -> SSAValue:
+    """Every view has one, once addresses have been removed."""
+    base = view_of(access).base
+    assert base is not None
+    return base
 
 
 def irregular_axes(view: tts.ViewOp) -> set[int]:
@@ -67,16 +73,19 @@ def needs_one_core(op: Operation) -> bool:
     if isinstance(op, tts.AtomicRMWOp):
         view = view_of(op)
         is_addition = op.kind in ("add", "fadd") and view.element in _ADDED_BY_DMA
-        is_cast = view.base is None or any(
-            pointee_of(each.type) != view.element for each in roots_of(view.base)
-        )
-        return not is_addition or is_cast or bool(op.results[0].uses)
+        return not is_addition or is_cast(op) or bool(op.results[0].uses)
     return isinstance(op, tts.AtomicCASOp) or (isinstance(op, tts.ReadOp) and op.is_volatile)
 
 
-def roots_of(pointer: SSAValue) -> set[SSAValue]:
-    """The arguments that a scalar pointer may come from."""
-    seen, pending, roots = {pointer}, [pointer], set()
+def is_cast(access: Operation) -> bool:
+    """Whether `access` may have another element type than the argument that its pointer comes from."""
+    return any(pointee_of(root.type) != view_of(access).element for root in roots_of(access))
+
+
+def roots_of(access: Operation) -> set[SSAValue]:
+    """The arguments that the pointer of `access` may come from."""
+    pending, roots = [base_of(access)], set()
+    seen = set(pending)
     while pending:
         value = pending.pop()
         op = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
@@ -101,12 +110,8 @@ class Geometry(NamedTuple):
     @staticmethod
     def of(core: Core, access: Operation) -> "Geometry":
         view = view_of(access)
-        if view.base is None:
-            raise error_at(
-                access, "has lanes with different bases, and PTO cannot make a pointer from an address"
-            )
         lists = ([core.index(entry) for entry in each] for each in (view.strides, view.lower, view.upper))
-        return Geometry(core.scalars[view.base], core.index(view.offset), *lists)
+        return Geometry(core.scalars[base_of(access)], core.index(view.offset), *lists)
 
     def has_lanes(self, code: Code) -> Condition:
         return code.all(*(code.compare(start, "slt", stop) for start, stop in zip(self.lower, self.upper)))
@@ -198,10 +203,8 @@ class _Access:
         self.code.emit(pto.TExpandsOp(filler, reinterpreted(self.code, whole, element)))
 
     def load(self, offset: Index) -> SSAValue:
-        """The scalar unit's cache does not see what a DMA writes, so it serves only what is never written."""
         code = self.code
-        assert self.view.base is not None
-        if not self.core.is_written(self.view.base):
+        if self.op in self.core.cached_reads:
             return self.core.bitcast(
                 code.value(pto.LoadScalarOp(self.pointer, code.index(offset))), self.element
             )

@@ -1,9 +1,10 @@
 """What the host must supply to a compiled kernel. It is kept as attributes of the entry function."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.builtin import DenseArrayBase, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.ir import Attribute, BlockArgument
 
 from tilewright.dialects import pto
 
@@ -19,10 +20,24 @@ _CORES = {
 }
 
 
+def _attribute_of(value: int | str | tuple[int, ...]) -> Attribute:
+    if isinstance(value, tuple):
+        return DenseArrayBase.from_list(i64, value)
+    return IntegerAttr(value, i64) if isinstance(value, int) else StringAttr(value)
+
+
+def _value_of(attribute: Any) -> Any:
+    if isinstance(attribute, DenseArrayBase):
+        return tuple(attribute.get_values())
+    return attribute.value.data if isinstance(attribute, IntegerAttr) else attribute.data
+
+
 class Contract(NamedTuple):
     cores: str
     """What a block is: "vector", "cube" or "mixed"."""
     kernel_arguments: int
+    derived_from: tuple[int, ...]
+    """For each further argument, the pointer whose address it has, as a number or with another type."""
     group_size: int
     """The programs that a block runs together."""
     most_blocks: int
@@ -37,26 +52,36 @@ class Contract(NamedTuple):
     def of(module: ModuleOp) -> "Contract":
         fields = pto.entry_functions(module)[0].attributes[_ATTRIBUTE]
         assert isinstance(fields, DictionaryAttr)
-        values = (fields.data[name] for name in Contract._fields)
-        return Contract(*(each.value.data if isinstance(each, IntegerAttr) else each.data for each in values))  # type: ignore[attr-defined]
+        return Contract(*(_value_of(fields.data[name]) for name in Contract._fields))
 
     def attach(self, entry: func.FuncOp) -> None:
-        fields = self._asdict().items()
-        entry.attributes[_ATTRIBUTE] = DictionaryAttr(
-            {
-                name: IntegerAttr(each, i64) if isinstance(each, int) else StringAttr(each)
-                for name, each in fields
-            }
-        )
+        fields = {name: _attribute_of(value) for name, value in self._asdict().items()}
+        entry.attributes[_ATTRIBUTE] = DictionaryAttr(fields)
 
     def blocks(self, programs: int) -> int:
         return min(-(-programs // self.group_size), self.most_blocks)
 
 
+def _name(argument: BlockArgument) -> str:
+    return argument.name_hint or f"arg{argument.index}"
+
+
+def alignment_of(derived: BlockArgument) -> int:
+    """The bytes that the address in a derived argument is rounded down to a multiple of."""
+    return pto.byte_width(derived.type.element_type) if isinstance(derived.type, pto.PtrType) else 1
+
+
+def _derived_role(argument: BlockArgument, source: BlockArgument) -> str:
+    size = alignment_of(argument)
+    return f"the address in {_name(source)}" + f", rounded down to a multiple of {size}" * (size > 1)
+
+
 def describe(module: ModuleOp) -> str:
     """The contract as comment lines, which C++ and MLIR write alike."""
     contract, entry = Contract.of(module), pto.entry_functions(module)[0]
-    extras = ["the size of Triton's grid on this axis"] * len(GRID_ARGUMENTS)
+    derived = zip(entry.args[contract.kernel_arguments :], contract.derived_from)
+    extras = [_derived_role(argument, entry.args[source]) for argument, source in derived]
+    extras += ["the size of Triton's grid on this axis"] * len(GRID_ARGUMENTS)
     extras += [f"{contract.workspace_bytes} bytes for each block, with any contents"] * bool(
         contract.workspace_bytes
     )
@@ -74,9 +99,6 @@ def describe(module: ModuleOp) -> str:
         f"  each block: {_CORES[contract.cores]}",
         f"  workspace: {workspace}",
         "  arguments:",
-        *(
-            f"    {each.name_hint or f'arg{each.index}'}: {each.type}, {role}"
-            for each, role in zip(entry.args, roles)
-        ),
+        *(f"    {_name(each)}: {each.type}, {role}" for each, role in zip(entry.args, roles)),
     ]
     return "".join(f"// {line}\n" for line in lines)

@@ -11,20 +11,13 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tilewright.analysis.flow import Channel, Slot, channels, terminator
 from tilewright.dialects import pto, tt, tts
-from tilewright.dialects.shapes import bit_width, element_of, shape_of
+from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.dtypes import DTYPES
-from tilewright.lowering.pto.code import INDEX, Code, Index
+from tilewright.lowering.pto.code import INDEX, SOURCE_LOOP, Code, Index
 from tilewright.lowering.pto.layout import memory_element
 from tilewright.lowering.pto.pipes import PipeEnd
 from tilewright.syntax.diagnostics import error_at
-
-# Marks the loops of the kernel, among those that stand for one op. Double buffering takes it off again.
-SOURCE_LOOP = "tilewright.source_loop"
-_ADDRESS_REFUSALS = {
-    tt.PtrToIntOp: "needs the address of a pointer as a number, and PTO has no op that gives it",
-    tt.IntToPtrOp: "makes a pointer from a number, and PTO has no op for that",
-}
 
 
 def is_single(value: SSAValue) -> bool:
@@ -94,8 +87,6 @@ class Core(ABC):
                 self._lower(op)
 
     def _lower(self, op: Operation) -> None:
-        if reason := _ADDRESS_REFUSALS.get(type(op)):
-            raise error_at(op, reason)
         if isinstance(op, scf.ForOp):
             self._for(op)
         elif isinstance(op, scf.IfOp):
@@ -123,14 +114,8 @@ class Core(ABC):
         """One lane of an elementwise op."""
         source, type = operands[-1].type, scalar_type(op.results[0].type)
         if isinstance(op, tt.BitcastOp | arith.BitcastOp):
-            if isinstance(source, pto.PtrType) and isinstance(type, pto.PtrType):
-                # Accesses reinterpret what they move, so the pointer itself can keep its type.
-                if bit_width(source.element_type) != bit_width(type.element_type):
-                    raise error_at(
-                        op, "changes the size of what a pointer points at, and PTO has no op for that"
-                    )
-                return operands[0]
-            return self.bitcast(operands[0], type)
+            # Accesses reinterpret what they move, so a pointer can keep its type.
+            return operands[0] if isinstance(source, pto.PtrType) else self.bitcast(operands[0], type)
         if isinstance(op, arith.SelectOp):
             return self.code.value(arith.SelectOp(operands[0], *self._alike(operands[1:], [source] * 2)))
         properties = {name: value for name, value in op.properties.items() if name == "predicate"}

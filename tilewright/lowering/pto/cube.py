@@ -10,7 +10,7 @@ from tilewright.dialects import pto, tt, tts
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.accesses import PADDINGS, Geometry, padding_of, view_of
-from tilewright.lowering.pto.code import Code, Index
+from tilewright.lowering.pto.code import Code, Condition, Index
 from tilewright.lowering.pto.core import Core, scalar_type
 from tilewright.lowering.pto.partition import LARGEST_PITCH, is_zero, untransposed
 from tilewright.lowering.pto.pipes import ReceiveOp, SendOp
@@ -72,23 +72,31 @@ class Cube(Core):
             tile = retyped(self.code, tile, element=i16, cols=old.cols // 2, valid=(old.rows, old.cols // 2))
         self.code.emit(pto.TExpandsOp(self.code.constant(0, pto.element_type_of(tile.type)), tile))
 
+    def _require(self, condition: Condition, message: str, number: Index) -> None:
+        code = self.code
+        if condition is not True:
+            with code.when(code.value(arith.XOrIOp(code.cast(condition, i1), code.constant(1, i1)))):
+                code.emit(pto.PrintOp(f"{message}\n", code.cast(number, i32)))
+                code.emit(pto.TrapOp())
+
     def _matrix(self, geometry: Geometry) -> SSAValue:
-        """The live part of a view. A launch whose rows the DMA cannot step through is stopped."""
+        """The live part of a view. A launch in which the DMA cannot reach it is stopped."""
         code, (rows, cols), pitch = self.code, geometry.upper, geometry.strides[0]
+        skipped = code.add(*geometry.lower)
+        self._require(code.compare(skipped, "eq", 0), "the offsets of a matrix overflowed, by %d", skipped)
         step: Index = pitch
         if not isinstance(pitch, int):
             step = code.choose(code.compare(rows, "eq", 1), cols, pitch)
             is_legal = code.all(code.compare(0, "slt", step), code.compare(step, "sle", LARGEST_PITCH))
-            with code.when(code.value(arith.XOrIOp(code.cast(is_legal, i1), code.constant(1, i1)))):
-                message = f"the cube core needs rows from 1 to {LARGEST_PITCH} elements apart, not %d\n"
-                code.emit(pto.PrintOp(message, code.cast(step, i32)))
-                code.emit(pto.TrapOp())
+            message = f"the cube core needs rows from 1 to {LARGEST_PITCH} elements apart, not %d"
+            self._require(is_legal, message, step)
         return global_view(code, geometry.pointer, geometry.offset, [rows, cols], [step, 1])
 
     def _load(self, op: tts.ReadOp) -> SSAValue:
         code, view, geometry = self.code, view_of(op), Geometry.of(self, op)
         tile = self._new("mat", view.element, view.shape)
-        shortfalls = [code.sub(size, stop) for size, stop in zip(view.shape, geometry.upper)]
+        extents = map(code.sub, geometry.upper, geometry.lower)
+        shortfalls = list(map(code.sub, view.shape, extents))
         if shortfalls != [0, 0]:
             with code.when(code.compare(0, "slt", code.add(*shortfalls))):
                 self._zero(tile)

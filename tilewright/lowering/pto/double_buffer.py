@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tilewright.analysis.flow import operations, terminator
 from tilewright.dialects import pto
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.core import SOURCE_LOOP
+from tilewright.lowering.pto.code import SOURCE_LOOP
 from tilewright.lowering.pto.tiles import allocation_of
 from tilewright.transforms.builder import TileBuilder
 
@@ -36,10 +36,10 @@ def double_buffer(module: ModuleOp, places: list[int]) -> None:
 def _buffers(loop: Operation) -> list[Operation]:
     """The allocations of the tiles that the body of `loop` loads."""
     loads = (
-        op for op in operations(loop) if isinstance(op, pto.TLoadOp) and pto.tile_of(op.dst).valid != (1, 1)
+        op for op in operations(loop) if isinstance(op, pto.TLoadOp) and pto.tile_of(op.dst).valid[1] != 1
     )
     owners = dict.fromkeys(allocation_of(load.dst).owner for load in loads)
-    return [op for op in owners if isinstance(op, Operation) and op.parent_op() is loop]
+    return [op for op in owners if isinstance(op, Operation) and loop.is_ancestor(op)]
 
 
 def _double(loop: scf.ForOp) -> None:

@@ -9,12 +9,12 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from tilewright.analysis.flow import operations
 from tilewright.dialects import pto, tt
 from tilewright.lowering.pto import messages, reductions  # noqa: F401 (they register their rules)
-from tilewright.lowering.pto.accesses import needs_one_core, roots_of
-from tilewright.lowering.pto.code import Code
+from tilewright.lowering.pto.accesses import needs_one_core
+from tilewright.lowering.pto.code import Code, Index
 from tilewright.lowering.pto.contract import GRID_ARGUMENTS, SIGNAL_WORDS, Contract
 from tilewright.lowering.pto.core import Core, scalar_type
 from tilewright.lowering.pto.cube import Cube
-from tilewright.lowering.pto.partition import partition, written_arguments
+from tilewright.lowering.pto.partition import cached_reads, partition
 from tilewright.lowering.pto.pipes import PipeEnd, pipes_of
 from tilewright.lowering.pto.prepare.workspace import WORD, Workspace
 from tilewright.lowering.pto.vector import Vector
@@ -23,13 +23,15 @@ from tilewright.transforms.blockify.auto_blockify import SIZE_TAG
 _Parameters = list[tuple[str | None, Attribute]]
 
 
-def lower_kernel(kernel: tt.FuncOp, arch: str, workspace: Workspace) -> ModuleOp:
+def lower_kernel(kernel: tt.FuncOp, arch: str, workspace: Workspace, derived_from: Sequence[int]) -> ModuleOp:
     """`kernel` has been prepared, and its last argument is the block's share of `workspace`."""
-    return _Module(kernel, arch, workspace).build()
+    return _Module(kernel, arch, workspace, derived_from).build()
 
 
 class _Module:
-    def __init__(self, kernel: tt.FuncOp, arch: str, workspace: Workspace) -> None:
+    def __init__(
+        self, kernel: tt.FuncOp, arch: str, workspace: Workspace, derived_from: Sequence[int]
+    ) -> None:
         self._kernel, self._arch, self._name = kernel, arch, kernel.sym_name.data
         is_serial = any(map(needs_one_core, operations(kernel)))
         self._parts = parts = partition(kernel)
@@ -42,7 +44,8 @@ class _Module:
         ]
         self._contract = Contract(
             cores,
-            len(self._parameters),
+            len(self._parameters) - len(derived_from),
+            tuple(derived_from),
             size.value.data if isinstance(size, IntegerAttr) else 1,
             1 if is_serial else Contract.blocks_at_once(arch, cores),
             self._words * WORD.size,
@@ -89,8 +92,8 @@ class _Module:
         ends = {
             pipe.direction: pipe.open(code, core, receivers[pipe.direction], share) for pipe in self._pipes
         }
-        arguments = [*function.args[: self._contract.kernel_arguments], share]
-        grid = function.args[self._contract.kernel_arguments :][: len(GRID_ARGUMENTS)]
+        count = len(self._kernel.body.block.args) - 1
+        arguments, grid = [*function.args[:count], share], function.args[count:][: len(GRID_ARGUMENTS)]
 
         def run(part: tt.FuncOp | None) -> None:
             if part is not None:
@@ -109,11 +112,7 @@ class _Module:
         self, code: Code, part: tt.FuncOp, arguments: Sequence[SSAValue | None], ends: dict[int, PipeEnd]
     ) -> Core:
         given = {old: new for old, new in zip(part.body.block.args, arguments) if new}
-        written = written_arguments(part)
-        is_cube = part is self._parts.cube
-        core = (
-            Cube(code, given) if is_cube else Vector(code, given, lambda base: bool(roots_of(base) & written))
-        )
+        core = Cube(code, given) if part is self._parts.cube else Vector(code, given, cached_reads(part))
         core.pipes = ends
         return core
 
@@ -123,11 +122,12 @@ class _Module:
         x, y, z = map(code.index, grid)
         plane = code.mul(y, z)
         total, block = code.mul(x, plane), code.index(code.value(pto.GetBlockIdxOp()))
+        step: Index = size
         if self._contract.most_blocks == 1:
-            first, step = code.mul(block, total), size
+            first = code.mul(block, total)
         else:
-            first, step = code.mul(block, size), code.mul(code.index(code.value(pto.GetBlockNumOp())), size)  # type: ignore[assignment]
-        with code.loop(first, total, step) as number:
+            first, step = code.mul(block, size), code.mul(code.index(code.value(pto.GetBlockNumOp())), size)
+        with code.loop(first, total, step, is_source=True) as number:
             ids = code.div(number, plane), code.rem(code.div(number, z), y), code.rem(number, z)
             core.program, core.grid = [code.cast(each, i32) for each in ids], list(grid)
             core.run(part.body.block)

@@ -15,13 +15,13 @@ from xdsl.traits import Pure
 
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import is_flow, operations, slots, terminator
-from tilewright.analysis.origins import pointee_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import ACCESSES, needs_one_core, padding_of, roots_of, view_of
+from tilewright.lowering.pto.accesses import ACCESSES, is_cast, needs_one_core, padding_of, roots_of, view_of
 from tilewright.lowering.pto.core import is_single, runs_on_scalar_unit
 from tilewright.lowering.pto.pipes import ReceiveOp, SendOp
 from tilewright.lowering.pto.prepare.simplify import product_on_vector_core
+from tilewright.lowering.pto.signs import is_zero_barring_overflow
 from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.cleanup import erase, remove_dead_code, replace_op
 
@@ -51,13 +51,17 @@ class Parts(NamedTuple):
     """It computes nothing. It takes part in each transfer, as a3 demands."""
 
 
-def written_arguments(function: tt.FuncOp) -> set[SSAValue]:
-    return {root for op in operations(function) if _writes(op) for root in _roots(op)}
+def cached_reads(function: tt.FuncOp) -> set[Operation]:
+    """The loads that the scalar unit's cache may serve. It does not see what a DMA writes.
 
-
-def _roots(access: Operation) -> set[SSAValue]:
-    base = view_of(access).base
-    return roots_of(base) if base else set()
+    Arguments may alias, so these are the loads before any store, and only of arguments that get none.
+    """
+    written = {root for op in operations(function) if _writes(op) for root in roots_of(op)}
+    return {
+        op
+        for op in _before_any_store(function)
+        if isinstance(op, tts.ReadOp) and not op.is_volatile and written.isdisjoint(roots_of(op))
+    }
 
 
 def _writes(op: Operation) -> bool:
@@ -69,7 +73,7 @@ def partition(function: tt.FuncOp) -> Parts:
     if not any(isinstance(op, tt.DotOp) for op in operations(function)):
         return Parts(vector=function)
     _keep_sums_in_accumulators(function)
-    if _suits_cube(function, written_arguments(function)):
+    if _suits_cube(function):
         return Parts(cube=function)
     for loads_on_cube in (True, False):
         if parts := _divided(function.clone(), loads_on_cube):
@@ -136,11 +140,19 @@ def _keep_sums_in_accumulators(function: tt.FuncOp) -> None:
 def _is_plain_matrix(access: Operation) -> bool:
     """Whether the cube core's DMA can make the access."""
     view = view_of(access)
-    if len(view.shape) != 2 or view.base is None or view.indices or view.masks or any(view.lower):
+    if (
+        len(view.shape) != 2
+        or view.indices
+        or view.masks
+        or not all(map(is_zero_barring_overflow, view.lower))
+    ):
         return False
     pitch, step = view.strides
-    is_cast = any(pointee_of(root.type) != view.element for root in roots_of(view.base))
-    if step != 1 or (isinstance(pitch, int) and not view.shape[1] <= pitch <= LARGEST_PITCH) or is_cast:
+    if (
+        step != 1
+        or (isinstance(pitch, int) and not view.shape[1] <= pitch <= LARGEST_PITCH)
+        or is_cast(access)
+    ):
         return False
     return not needs_one_core(access) and (not isinstance(access, tts.ReadOp) or padding_of(access) == "zero")
 
@@ -150,7 +162,8 @@ def untransposed(value: SSAValue) -> SSAValue:
     return value.owner.src if isinstance(value.owner, tt.TransOp) else value
 
 
-def _suits_cube(function: tt.FuncOp, written: set[SSAValue]) -> bool:
+def _suits_cube(function: tt.FuncOp) -> bool:
+    cached = cached_reads(function)
     accumulators = {value for _, _, values in _sums(function) for value in values}
 
     def is_operand(value: SSAValue) -> bool:
@@ -162,7 +175,7 @@ def _suits_cube(function: tt.FuncOp, written: set[SSAValue]) -> bool:
         if isinstance(op, tt.DotOp):
             return is_operand(op.a) and is_operand(op.b)
         if isinstance(op, tts.ReadOp) and is_single(op.result):
-            return not (view_of(op).shape or op.is_volatile or _roots(op) & written)
+            return op in cached and not view_of(op).shape
         if isinstance(op, tts.WriteOp | tts.AtomicRMWOp):
             narrowing = op.value.owner
             total = narrowing.operands[0] if isinstance(narrowing, arith.TruncFOp) else op.value
@@ -186,7 +199,7 @@ def _before_any_store(function: tt.FuncOp) -> set[Operation]:
     workspace, early = function.body.block.args[-1], set()
 
     def stores(op: Operation) -> bool:
-        return any(_writes(each) and _roots(each) != {workspace} for each in op.walk())
+        return any(_writes(each) and roots_of(each) != {workspace} for each in op.walk())
 
     def visit(ops: list[Operation]) -> None:
         for op in ops:
@@ -203,7 +216,7 @@ def _before_any_store(function: tt.FuncOp) -> set[Operation]:
 
 
 def _divided(function: tt.FuncOp, loads_on_cube: bool) -> Parts | None:
-    early, written = _before_any_store(function), written_arguments(function)
+    early = _before_any_store(function)
     senders: dict[Operation, Literal["cube", "vector"]] = {}
 
     def crossing(b: TileBuilder, value: SSAValue, sender: Literal["cube", "vector"]) -> SSAValue:
@@ -214,7 +227,7 @@ def _divided(function: tt.FuncOp, loads_on_cube: bool) -> Parts | None:
     def is_loaded_by_cube(read: object, dot: tt.DotOp) -> bool:
         if not (loads_on_cube and isinstance(read, tts.ReadOp) and dot in early and _is_plain_matrix(read)):
             return False
-        return function.body.block.args[-1] not in _roots(read)
+        return function.body.block.args[-1] not in roots_of(read)
 
     finished = []
     for op, _, (*_, total) in _sums(function):
@@ -237,14 +250,11 @@ def _divided(function: tt.FuncOp, loads_on_cube: bool) -> Parts | None:
     def own(core: str) -> set[Operation]:
         return {op for op, sender in senders.items() if (sender == core) == isinstance(op, SendOp)}
 
-    late_loads = {
-        op
-        for op in operations(function)
-        if isinstance(op, tts.ReadOp) and (op not in early or _roots(op) & written) and is_single(op.result)
-    }
+    scalar_loads = {op for op in operations(function) if isinstance(op, tts.ReadOp) and is_single(op.result)}
+    late_loads = scalar_loads - cached_reads(function)
     effects = {op for op in operations(function) if _has_effect(op)}
     cube = _without(function, (effects | late_loads) - own("cube"))
-    if not _suits_cube(cube, set()):
+    if not _suits_cube(cube):
         return None
     second = _without(function, effects - own("vector"), sends_zeros=True)
     return Parts(_without(function, own("cube"), keeps_waiting=True), cube, second)

@@ -1,5 +1,6 @@
 """The pass from the structured level to `pto`, which splits tiles until memory planning finds room."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -7,12 +8,13 @@ from xdsl.dialects.builtin import ModuleOp, f64
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.flow import operations, terminator
-from tilewright.dialects import pto, tt
+from tilewright.dialects import pto, tt, tts
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.errors import CompileError
 from tilewright.lowering.pto.double_buffer import double_buffer, take_loops
 from tilewright.lowering.pto.functions import lower_kernel
 from tilewright.lowering.pto.layout import words_in
+from tilewright.lowering.pto.prepare.addresses import remove_addresses
 from tilewright.lowering.pto.prepare.combining import expand_combiners
 from tilewright.lowering.pto.prepare.simplify import simplify
 from tilewright.lowering.pto.prepare.split import split_tiles
@@ -41,27 +43,24 @@ class StructuredToPTOPass(ModulePass):
         simplify(kernel)
         clean_up(kernel)
         _refuse_unfit_types(kernel)
-        lowered = self._fitted(kernel)
+        lowered = self._fitted(kernel, remove_addresses(kernel))
         op.body.detach_block(0)
         lowered.body.move_blocks(op.body)
         op.attributes = lowered.attributes
 
-    def _fitted(self, kernel: tt.FuncOp) -> ModuleOp:
+    def _fitted(self, kernel: tt.FuncOp, derived_from: Sequence[int]) -> ModuleOp:
         largest = max((words_in(type) for op in operations(kernel) for type in op.result_types), default=0)
         limit = min(largest, _LARGEST_TILE)
         while True:
-            module = self._lowered(kernel.clone(), limit if limit < largest else None)
+            module = self._lowered(kernel.clone(), limit if limit < largest else None, derived_from)
             loops = take_loops(module)
             if (overflow := _overflow(module)) is None:
                 break
             if (limit := limit // 2) < _SMALLEST_CHUNK:
                 raise overflow
-        if not loops:
-            return module
-        double_buffer(doubled := module.clone(), loops)
-        return module if _overflow(doubled) else doubled
+        return _double_buffered(module, loops)
 
-    def _lowered(self, kernel: tt.FuncOp, limit: int | None) -> ModuleOp:
+    def _lowered(self, kernel: tt.FuncOp, limit: int | None, derived_from: Sequence[int]) -> ModuleOp:
         body = kernel.body.block
         workspace = Workspace(body.insert_arg(tt.PointerType(WORD), len(body.args)))
         if limit is not None:
@@ -70,7 +69,7 @@ class StructuredToPTOPass(ModulePass):
         expand_combiners(kernel)
         prepare_accesses(kernel)
         clean_up(kernel)
-        module = lower_kernel(kernel, self.arch, workspace)
+        module = lower_kernel(kernel, self.arch, workspace, derived_from)
         clean_up(module)
         return module
 
@@ -81,6 +80,16 @@ def _overflow(module: ModuleOp) -> CompileError | None:
     except CompileError as error:
         return error
     return None
+
+
+def _double_buffered(module: ModuleOp, loops: list[int]) -> ModuleOp:
+    """All `loops` if there is room, or else the first half of them, and so on."""
+    while loops:
+        double_buffer(doubled := module.clone(), loops)
+        if _overflow(doubled) is None:
+            return doubled
+        loops = loops[: len(loops) // 2]
+    return module
 
 
 def _kernel_of(module: ModuleOp) -> tt.FuncOp:
@@ -99,7 +108,7 @@ def _refuse_unfit_types(kernel: tt.FuncOp) -> None:
     if tensor := next((each for each in arguments if shape_of(each.type)), None):
         raise error_at(kernel, f"takes a {tensor.type}, which a host cannot pass")
     # A constant has lost its place in the source, so the op that uses it is named.
-    users = [(op, op.operands) for op in operations(kernel)]
+    users = [(op, op.operands) for op in operations(kernel) if not isinstance(op, tts.ViewOp)]
     for op, values in (*users, (kernel, arguments)):
         if any(element_of(value.type) in (f64, tt.PointerType(f64)) for value in values):
             raise error_at(op, "needs f64, which no unit of an Ascend core has")

@@ -63,12 +63,10 @@ def _plane_elements(type: Attribute) -> list[Attribute]:
 
 
 class Vector(Core):
-    def __init__(
-        self, code: Code, given: Mapping[SSAValue, SSAValue], written: Callable[[SSAValue], bool]
-    ) -> None:
+    def __init__(self, code: Code, given: Mapping[SSAValue, SSAValue], cached_reads: set[Operation]) -> None:
         super().__init__(code, given)
-        self.is_written = written
-        """Whether the kernel may store through a pointer."""
+        self.cached_reads = cached_reads
+        """The loads that may go through the scalar unit's cache."""
         self._held: dict[SSAValue, Held] = {}
         self._delays: dict[SSAValue, int] = {}
 

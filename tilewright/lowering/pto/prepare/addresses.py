@@ -1,0 +1,159 @@
+"""Addresses as numbers, and casts that change a pointer's element size. PTO has an op for neither.
+
+So the host passes more arguments: the address of a pointer argument as a number, and the same place as a
+pointer of another type. Any address is then an offset from one of those pointers.
+"""
+
+from functools import partial, reduce
+
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+
+from tilewright.analysis.flow import dependents, operations, slots_by_target
+from tilewright.analysis.origins import is_pointer, pointee_of, pointee_size
+from tilewright.dialects import tt, tts
+from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.tts.index_lists import INDEX
+from tilewright.dialects.upstream import arith
+from tilewright.lowering.pto.accesses import ACCESSES, view_of
+from tilewright.lowering.pto.prepare.building import as_value, changed_access, changed_view, positions
+from tilewright.syntax.diagnostics import error_at
+from tilewright.transforms.builder import TileBuilder
+from tilewright.transforms.cleanup import replace_op
+from tilewright.transforms.slots import add_slot, feed
+
+
+def remove_addresses(kernel: tt.FuncOp) -> list[int]:
+    """For each argument that this adds to `kernel`, the position of the one that it stands for."""
+    addresses = _Addresses(kernel)
+    addresses.take_from_host()
+    addresses.make_pointers()
+    return [source.index for source, _ in addresses.added]
+
+
+def _resizes(op: Operation) -> bool:
+    is_cast = isinstance(op, tt.BitcastOp) and is_pointer(op.results[0].type)
+    return is_cast and pointee_size(op.operands[0].type) != pointee_size(op.results[0].type)
+
+
+def _lane_addresses(b: TileBuilder, view: tts.ViewOp) -> SSAValue:
+    def spread(value: SSAValue) -> SSAValue:
+        return b.broadcast(b.cast(value, i64), view.shape)
+
+    steps = (
+        b.mul(spread(positions(b, view.shape, axis)), spread(as_value(b, stride)))
+        for axis, stride in enumerate(view.strides)
+        if stride != 0
+    )
+    return reduce(b.add, [*map(spread, view.indices), *steps], spread(as_value(b, view.offset)))
+
+
+class _Addresses:
+    def __init__(self, kernel: tt.FuncOp) -> None:
+        self._kernel, self._body = kernel, kernel.body.block
+        self._slots = slots_by_target(operations(kernel))
+        self._known: dict[SSAValue, SSAValue] = {}
+        self.added: dict[tuple[BlockArgument, Attribute], SSAValue] = {}
+
+    def _argument(self, source: BlockArgument, type: Attribute, suffix: str) -> SSAValue:
+        if (source, type) not in self.added:
+            self.added[source, type] = added = self._body.insert_arg(type, len(self._body.args))
+            added.name_hint = f"{source.name_hint or 'pointer'}_{suffix}"
+        return self.added[source, type]
+
+    def take_from_host(self) -> None:
+        for op in operations(self._kernel):
+            if isinstance(op, tt.PtrToIntOp):
+                replace_op(op, self._address(op.operands[0]))
+            elif _resizes(op):
+                address = self._address(op.operands[0])
+                replace_op(op, TileBuilder(op).make(tt.IntToPtrOp, [address], op.results[0].type))
+
+    def _address(self, pointer: SSAValue) -> SSAValue:
+        if pointer in self._known:
+            return self._known[pointer]
+        if slot := self._slots.get(pointer):
+            carried = add_slot(slot.channel, i64, slot.sources[0])
+            self._known.update(zip(slot.targets, carried.targets))
+            feed(carried, list(map(self._address, slot.sources)))
+        elif isinstance(pointer, BlockArgument):
+            self._known[pointer] = self._argument(pointer, i64, "address")
+        else:
+            assert isinstance(pointer.owner, Operation)
+            self._known[pointer] = self._computed_address(TileBuilder(pointer.owner), pointer.owner)
+        return self._known[pointer]
+
+    def _computed_address(self, b: TileBuilder, op: Operation) -> SSAValue:
+        first, *rest = op.operands
+        match op:
+            case tt.IntToPtrOp():
+                return first
+            case tt.BitcastOp():
+                return self._address(first)
+            case tt.AddPtrOp():
+                return b.add(self._address(first), b.mul(b.cast(rest[0], i64), pointee_size(first.type)))
+            case arith.SelectOp():
+                return b.select(first, *map(self._address, rest))
+        raise error_at(op, "gives a pointer whose address an Ascend core cannot know")
+
+    def make_pointers(self) -> None:
+        reached = {source: dependents([address]) for (source, _), address in self.added.items()}
+        for op in operations(self._kernel):
+            if isinstance(op, tt.IntToPtrOp):
+                inputs, rewrite = op.operands, self._pointer
+            elif isinstance(op, ACCESSES) and view_of(op).base is None:
+                inputs, rewrite = view_of(op).operands, self._access
+            else:
+                continue
+            sources = [source for source, values in reached.items() if not values.isdisjoint(inputs)]
+            if not sources:
+                raise error_at(op, "uses an address that comes from no pointer argument, which PTO cannot")
+            results = rewrite(TileBuilder(op), op, sources)
+            for values in reached.values():
+                values.update(new for old, new in zip(op.results, results) if old in values)
+            replace_op(op, *results)
+
+    def _anchors(
+        self, b: TileBuilder, address: SSAValue, element: Attribute, sources: list[BlockArgument]
+    ) -> tuple[SSAValue, list[tuple[SSAValue, SSAValue]]]:
+        """The offset in elements of each address from the nearest of `sources` below it.
+
+        With it come those pointers, each with the lanes that are its own. The chip would take any of them,
+        but this one lets the engine check the access against the right array.
+        """
+        type = tt.PointerType(element)
+        size, shape = pointee_size(type), shape_of(address.type)
+        starts = [b.binary(arith.AndIOp, self.added[source, i64], -size) for source in sources]
+        nearest = b.splat(reduce(partial(b.binary, arith.MinSIOp), starts), shape)
+        number = b.constant(0, nearest.type)
+        for place, start in enumerate(b.splat(start, shape) for start in starts if len(starts) > 1):
+            is_nearer = b.binary(
+                arith.OrIOp,
+                b.compare("eq", start, nearest),
+                b.binary(arith.AndIOp, b.compare("sgt", start, nearest), b.compare("sle", start, address)),
+            )
+            nearest, number = b.select(is_nearer, start, nearest), b.select(is_nearer, place, number)
+        return b.binary(arith.ShRSIOp, b.sub(address, nearest), size.bit_length() - 1), [
+            (self._argument(source, type, f"as_{element}"), b.compare("eq", number, place))
+            for place, source in enumerate(sources)
+        ]
+
+    def _pointer(self, b: TileBuilder, op: Operation, sources: list[BlockArgument]) -> list[SSAValue]:
+        type = op.results[0].type
+        offset, ((base, _), *others) = self._anchors(b, op.operands[0], pointee_of(type), sources)
+        for pointer, is_own in others:
+            base = b.select(is_own, pointer, base)
+        return [b.make(tt.AddPtrOp, [base, offset], type)]
+
+    def _access(self, b: TileBuilder, op: Operation, sources: list[BlockArgument]) -> list[SSAValue]:
+        """One access for each pointer, with the lanes that are its own."""
+        view = view_of(op)
+        offsets, anchors = self._anchors(b, _lane_addresses(b, view), view.element, sources)
+        place = {"offset": 0, "indices": [offsets]} if view.shape else {"offset": b.cast(offsets, INDEX)}
+        results: list[SSAValue] = []
+        for base, is_own in anchors:
+            masks = [*view.masks, *[is_own] * (len(anchors) > 1)]
+            own = changed_view(b, view, view.shape, base=base, strides=None, masks=masks, runs=(), **place)
+            given = changed_access(b, op, own, op.operands[1:]).results
+            results = [b.select(is_own, *pair) for pair in zip(given, results)] or list(given)
+        return results
