@@ -8,10 +8,9 @@ from pathlib import Path
 from triton import knobs
 from triton.runtime.cache import FileCacheManager, get_cache_manager
 
-import tilewright
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import host_key
-from tilewright.triton_backend.compiler import CPUBackend
+from tilewright.triton_backend import BINARY_EXTENSION
 from tilewright.version import VERSION
 
 _BINARY_FILE = "kernel.native"
@@ -21,7 +20,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 @functools.cache
 def _source_digest() -> str:
     """Installs from git, and editable ones, differ without their version differing."""
-    sources = sorted(Path(tilewright.__file__).parent.rglob("*.py"))
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
@@ -69,7 +68,7 @@ class _CheckedCacheManager(FileCacheManager):
 
 
 def _is_ours(group: dict[str, str]) -> bool:
-    return any(name.endswith(f".{CPUBackend.binary_ext}") for name in group)
+    return any(name.endswith(f".{BINARY_EXTENSION}") for name in group)
 
 
 def _group_digest(group: dict[str, str]) -> bytes:

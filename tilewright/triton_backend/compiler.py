@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from triton.backends.compiler import BaseBackend, GPUTarget
 
 from tilewright.errors import CompileError
+from tilewright.triton_backend import BINARY_EXTENSION
 from tilewright.triton_backend.releases import check_release, concrete
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _prepare(module: Any, metadata: dict[str, Any]) -> bytes:
 
 @concrete
 class CPUBackend(BaseBackend):
-    binary_ext = "tilewright"
+    binary_ext = BINARY_EXTENSION
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
