@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, StringAttr, UnitAttr, i1
+from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, StringAttr, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -16,7 +16,7 @@ from tilewright.dialects.upstream import arith
 INDEX = IndexType()
 # On a loop that visits a tile's elements one by one: the op that it stands for, and why.
 PER_ELEMENT = "tilewright.per_element"
-# On the loops of the kernel and of its grid, not those that stand for one op. Double buffering removes it.
+# On the loops of the kernel, and not those that stand for one op. Double buffering takes it off again.
 SOURCE_LOOP = "tilewright.source_loop"
 
 Index = int | SSAValue
@@ -144,9 +144,7 @@ class Code:
             self._remembered.popitem()
 
     @contextmanager
-    def loop(
-        self, start: Index, stop: Index, step: Index = 1, per_element: str = "", is_source: bool = False
-    ) -> Iterator[Index]:
+    def loop(self, start: Index, stop: Index, step: Index = 1, per_element: str = "") -> Iterator[Index]:
         """`per_element` is the reason, if this loop visits the elements of a tile."""
         if isinstance(start, int) and isinstance(step, int) and stop == start + step:
             yield start
@@ -155,8 +153,6 @@ class Code:
         loop = self.emit(scf.ForOp(*map(self.index, (start, stop, step)), [], body))  # type: ignore[call-arg]
         if per_element:
             loop.attributes[PER_ELEMENT] = StringAttr(f"{self.origin.name} {per_element}")
-        if is_source:
-            loop.attributes[SOURCE_LOOP] = UnitAttr()
         with self.inside(body):
             yield body.args[0]
             self.emit(scf.YieldOp())

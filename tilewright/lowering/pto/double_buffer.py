@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.analysis.flow import operations, terminator
+from tilewright.analysis.pto.origins import enclosing_ops
 from tilewright.dialects import pto
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.code import SOURCE_LOOP
@@ -36,10 +37,14 @@ def double_buffer(module: ModuleOp, places: list[int]) -> None:
 def _buffers(loop: Operation) -> list[Operation]:
     """The allocations of the tiles that the body of `loop` loads."""
     loads = (
-        op for op in operations(loop) if isinstance(op, pto.TLoadOp) and pto.tile_of(op.dst).valid[1] != 1
+        op for op in operations(loop) if isinstance(op, pto.TLoadOp) and pto.tile_of(op.dst).valid != (1, 1)
     )
     owners = dict.fromkeys(allocation_of(load.dst).owner for load in loads)
-    return [op for op in owners if isinstance(op, Operation) and loop.is_ancestor(op)]
+    return [op for op in owners if isinstance(op, Operation) and _loop_around(op) is loop]
+
+
+def _loop_around(op: Operation) -> Operation | None:
+    return next((outer for outer in enclosing_ops(op) if not isinstance(outer, scf.IfOp)), None)
 
 
 def _double(loop: scf.ForOp) -> None:

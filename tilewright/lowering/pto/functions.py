@@ -127,7 +127,7 @@ class _Module:
             first = code.mul(block, total)
         else:
             first, step = code.mul(block, size), code.mul(code.index(code.value(pto.GetBlockNumOp())), size)
-        with code.loop(first, total, step, is_source=True) as number:
+        with code.loop(first, total, step) as number:
             ids = code.div(number, plane), code.rem(code.div(number, z), y), code.rem(number, z)
             core.program, core.grid = [code.cast(each, i32) for each in ids], list(grid)
             core.run(part.body.block)
