@@ -66,8 +66,8 @@ class StructuredToPTOPass(ModulePass):
         if limit is not None:
             split_tiles(kernel, limit, workspace)
             clean_up(kernel)
-        expand_combiners(kernel)
         prepare_accesses(kernel)
+        expand_combiners(kernel)
         clean_up(kernel)
         module = lower_kernel(kernel, self.arch, workspace, derived_from)
         clean_up(module)

@@ -1,13 +1,14 @@
 """What these rewrites build over and over: slices, loops, and bodies applied to whole tensors."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 
 from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import DenseArrayBase, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tilewright.analysis.flow import terminator
-from tilewright.dialects import tts
+from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import INDEX, Index, split
 from tilewright.dialects.upstream import arith
@@ -85,6 +86,15 @@ def counted_loop(
     inner = b.at_end(block)
     inner.insert(scf.YieldOp(*body(inner, *block.args)))
     return loop.results
+
+
+def reduced(b: TileBuilder, kind: type[Operation], value: SSAValue) -> SSAValue:
+    """All lanes of `value`, combined by a binary op."""
+    body = Block(arg_types=[element_of(value.type)] * 2)
+    inner = b.at_end(body)
+    inner.insert(tt.ReduceReturnOp([inner.binary(kind, *body.args)]))
+    flat = b.reshape(value, [prod(shape_of(value.type))])
+    return b.insert(tt.ReduceOp([flat], 0, Region(body))).results[0]
 
 
 def with_shape(b: TileBuilder, op: Operation, operands: Sequence[SSAValue], shape: Sequence[int]) -> SSAValue:

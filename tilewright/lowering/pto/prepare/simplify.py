@@ -1,11 +1,10 @@
 """Ops that are better said with others: joins, insertions, and products that do not suit the cube core."""
 
 from collections.abc import Sequence
-from math import prod
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import bf16, f16, f32, i1, i8, i32
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import bf16, f16, f32, i8, i32
+from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.flow import operations
 from tilewright.dialects import tt
@@ -16,6 +15,7 @@ from tilewright.lowering.pto.prepare.building import (
     applied,
     compared,
     counted_loop,
+    reduced,
     sliced_on,
     with_lanes,
 )
@@ -58,7 +58,7 @@ def _simpler(b: TileBuilder, op: Operation) -> Sequence[SSAValue] | None:
                 raise error_at(op, "takes several lanes at a time, which an Ascend core cannot")
             return applied(b, op.body, op.srcs)
         case tt.AssertOp() if shape_of(op.condition.type):
-            op.operands[0] = _all_of(b, op.condition)
+            op.operands[0] = reduced(b, arith.AndIOp, op.condition)
         case tt.DotOp():
             return [_product(b, op.a, op.b, op.c)]
     return None
@@ -70,14 +70,6 @@ def _stacked(b: TileBuilder, pair: Sequence[SSAValue], axis: int) -> SSAValue:
     return b.select(
         compared(b, shape, axis, "eq", 0), *(b.broadcast(b.expand_dims(each, axis), shape) for each in pair)
     )
-
-
-def _all_of(b: TileBuilder, conditions: SSAValue) -> SSAValue:
-    body = Block(arg_types=[i1, i1])
-    inner = b.at_end(body)
-    inner.insert(tt.ReduceReturnOp([inner.binary(arith.AndIOp, *body.args)]))
-    flat = b.reshape(conditions, [prod(shape_of(conditions.type))])
-    return b.insert(tt.ReduceOp([flat], 0, Region(body))).results[0]
 
 
 def _product(b: TileBuilder, left: SSAValue, right: SSAValue, addend: SSAValue) -> SSAValue:

@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.analysis.flow import operations
 from tilewright.dialects import tts
 from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.accesses import ACCESSES, irregular_axes, padding_of, view_of
 from tilewright.lowering.pto.layout import long_axes
@@ -16,9 +17,14 @@ from tilewright.lowering.pto.prepare.building import (
     changed_access,
     changed_view,
     compared,
+    positions,
+    reduced,
 )
 from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.cleanup import replace_op
+
+# From this length on, a row's dead tail is worth a few vector instructions to find.
+_LONG_ROW = 256
 
 
 def prepare_accesses(root: Operation) -> None:
@@ -28,6 +34,9 @@ def prepare_accesses(root: Operation) -> None:
     for op in operations(root):
         if isinstance(op, ACCESSES):
             _turn(TileBuilder(op), op)
+    for op in operations(root):
+        if isinstance(op, ACCESSES):
+            _stop_at_last_live_lane(TileBuilder(op), op)
 
 
 def _live_lanes(b: TileBuilder, view: tts.ViewOp) -> SSAValue | None:
@@ -85,3 +94,20 @@ def _turn(b: TileBuilder, op: Operation) -> None:
     access = changed_access(b, op, new_view, list(map(turned, op.operands[1:])))
     back = [order.index(axis) for axis in range(len(order))]
     replace_op(op, *[b.transpose(result, back) for result in access.results])
+
+
+def _stop_at_last_live_lane(b: TileBuilder, op: Operation) -> None:
+    """A mask that varies along the rows is tested element by element, so end the rows where it does."""
+    view = view_of(op)
+    for axis in long_axes(view.shape)[-1:]:
+        upper = view.upper
+        for mask in view.masks:
+            shape = shape_of(mask.type)
+            if shape and shape[axis] >= _LONG_ROW:
+                ends = b.select(mask, b.broadcast(b.add(positions(b, shape, axis), 1), shape), 0)
+                end = b.binary(
+                    arith.MaxSIOp, b.cast(reduced(b, arith.MaxSIOp, ends), INDEX), view.lower[axis]
+                )
+                upper[axis] = b.binary(arith.MinSIOp, end, upper[axis])
+        if upper != view.upper:
+            op.operands[0] = changed_view(b, view, view.shape, upper=upper)
