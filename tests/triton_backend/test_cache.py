@@ -1,7 +1,6 @@
 """The disk cache, and launches from several processes and threads."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -95,9 +94,14 @@ def test_the_key_covers_the_version_and_the_cpu(cache, monkeypatch, name, value)
     assert len(list(cache.rglob("*.native"))) == 2
 
 
-def test_threads_compile_and_launch_at_once(cache):
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(launch_afresh, [100_000, 100_001] * 10))
+def test_threads_compile_and_launch_at_once(python, cache):
+    # In a process of its own: before Python 3.11.8, Triton's `ast.parse` fails if it collects an
+    # earlier test's garbage and a finalizer lets another thread parse.
+    script = LAUNCH + (
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "print(len(list(ThreadPoolExecutor(4).map(launch, [64, 64, 128, 256] * 10))))\n"
+    )
+    assert python(script, TILEWRIGHT_NUM_THREADS="2") == ["40"]
 
 
 def test_a_forked_child_launches_and_compiles(python, cache):

@@ -58,10 +58,10 @@ class _CheckedCacheManager(FileCacheManager):
 
     def get_group(self, filename: str) -> dict[str, str] | None:
         try:
-            group = super().get_group(filename)
-            if group and _is_ours(group):
-                digest = Path(self.cache_dir, f"{filename}.sha256").read_bytes()
-                return group if digest == _group_digest(group) else None
+            group, digest = super().get_group(filename), Path(self.cache_dir, f"{filename}.sha256")
+            # Triton 3.6 leaves missing files out of the group, so ours may not look it.
+            if group and (_is_ours(group) or digest.exists()):
+                return group if digest.read_bytes() == _group_digest(group) else None
             return group
         except (OSError, ValueError, AttributeError, TypeError):
             return None
