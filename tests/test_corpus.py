@@ -1,0 +1,74 @@
+"""Every launch that was recorded on a GPU, on both CPU engines."""
+
+import math
+
+import pytest
+from support.corpus import SHARED, case_id, cases, needs_shared, sample
+from support.engines import each_engine
+from support.recorded import assert_engine_replays
+from xdsl.rewriter import Rewriter
+
+import tilewright
+from tilewright.dialects import tt
+from tilewright.dialects.tt.keywords import PADDINGS
+from tilewright.dialects.tt.types import is_float
+from tilewright.interpreters.triton.sanitizer import SanitizerError
+from tilewright.runtime.cases import KERNEL_FILE, read_case
+from tilewright.runtime.replay import replay
+from tilewright.syntax.printer import print_module
+from tilewright.transforms.builder import TileBuilder
+
+pytestmark = needs_shared
+
+OWN_CASES = {folder.name: folder for folder in cases("reports", "tutorial", "language")}
+RELEASES = sorted((SHARED / "versions").glob("*/*.ttir"))
+
+
+@each_engine
+@pytest.mark.parametrize("folder", cases(), ids=case_id)
+def test_recorded_case(folder, engine):
+    assert_engine_replays(folder, engine)
+
+
+@pytest.mark.parametrize("folder", sample(cases(), 40), ids=case_id)
+def test_native_with_narrower_vectors(folder, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "256")
+    assert_engine_replays(folder, "native")
+
+
+@each_engine
+@pytest.mark.parametrize("source", RELEASES, ids=case_id)
+def test_other_triton_release(source, engine):
+    assert_engine_replays(OWN_CASES[source.stem], engine, source)
+
+
+@pytest.mark.parametrize("folder", sample(cases(), 30), ids=case_id)
+def test_generic_form(folder):
+    generic = print_module(tilewright.parse(folder / KERNEL_FILE), generic=True, locations=True)
+    assert '"tt.func"' in generic
+    assert_engine_replays(folder, "reference", generic)
+
+
+def fill_unset_lanes(module):
+    """Give each load that has no `other` one of its own, which spoils whatever depends on it."""
+    loads = [op for op in module.walk() if isinstance(op, tt.LoadOp) and not op.other]
+    for number, load in enumerate(loads, 1):
+        holds_floats = is_float(load.result.type)
+        if load.mask:
+            other = TileBuilder(load).constant(math.nan if holds_floats else number % 2, load.result.type)
+            Rewriter.replace_op(load, tt.LoadOp(load.ptr, load.mask, other))
+        elif load.checked_axes and load.padding is None and holds_floats:
+            load.padding = PADDINGS["nan"]
+    return module
+
+
+@pytest.mark.parametrize("folder", sample(cases(), 60), ids=case_id)
+def test_sanitizer_reports_just_the_kernels_that_rely_on_unset_lanes(folder):
+    filled = tilewright.load(fill_unset_lanes(tilewright.parse(folder / KERNEL_FILE)), "reference")
+    relies_on_them = bool(replay(read_case(folder), filled))
+    kinds = set()
+    try:
+        assert_engine_replays(folder, "reference", sanitize=True)
+    except SanitizerError as error:
+        kinds = {finding.kind for finding in error.findings}
+    assert kinds == ({"unset value"} if relies_on_them else set())
