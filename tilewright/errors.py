@@ -1,6 +1,7 @@
 """The exceptions that bad input raises."""
 
 import linecache
+import os
 from typing import NamedTuple
 
 _LONGEST_QUOTED_LINE = 240
@@ -17,6 +18,12 @@ class Position(NamedTuple):
         return f"{self.file}:{self.line}:{self.column}"
 
 
+def _source_line(position: Position) -> str:
+    """A location may name anything, such as a pipe, or a path that the system refuses."""
+    is_readable = position.file in linecache.cache or os.path.isfile(position.file)
+    return linecache.getline(position.file, position.line) if is_readable else ""
+
+
 class Error(Exception):
     """Something is wrong with the input. Prints as `file:line:column: error: reason`."""
 
@@ -30,7 +37,7 @@ class Error(Exception):
         if self.position is None:
             return f"error: {self.reason}"
         heading = f"{self.position}: error: {self.reason}"
-        line = (self.line_text or linecache.getline(self.position.file, self.position.line)).rstrip()
+        line = (self.line_text or _source_line(self.position)).rstrip()
         if not line:
             return heading
         caret = max(self.position.column - 1, 0)
