@@ -1,4 +1,4 @@
-"""The reference meaning of libdevice is held to a GPU, and the expansions are held to that meaning."""
+"""The reference meaning of libdevice is held to a GPU, and the native engine is held to that meaning."""
 
 import re
 from importlib.util import find_spec
@@ -50,44 +50,17 @@ def test_reference_agrees_with_a_gpu(symbol):
 
 
 @pytest.mark.parametrize("symbol", SYMBOLS)
-def test_expansion(symbol):
+def test_native(symbol, vector_bits):
     operands = operands_for(symbol, LANES)
-    found = call(symbol, operands, result_of(symbol), passes=[ExpandLibdevicePass(), ExpandMathPass()])
+    found = call(symbol, operands, result_of(symbol), engine="native")
     assert_within(bound_of(symbol), found, exact_results(symbol, operands), operands, floor_of(symbol))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log10",
-        "log1p",
-        "cbrt",
-        "sin",
-        "cos",
-        "asin",
-        "acos",
-        "atan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asinh",
-        "acosh",
-        "atanh",
-        "erf",
-        "floor",
-        "ceil",
-        "trunc",
-        "round",
-        "rint",
-        "fabs",
-        "copysign",
-    ],
-)
+ELEMENTARY = """exp exp2 expm1 log log2 log10 log1p cbrt sin cos asin acos atan sinh cosh tanh
+    asinh acosh atanh erf floor ceil trunc round rint fabs copysign"""
+
+
+@pytest.mark.parametrize("name", ELEMENTARY.split())
 def test_expansion_for_a_target_with_only_a_square_root(name):
     symbol = f"__nv_{name}f"
     operands = operands_for(symbol, LANES)
@@ -100,27 +73,34 @@ def test_expansion_for_a_target_with_only_a_square_root(name):
 @pytest.mark.parametrize("name", ["math.absi", "math.ctpop", "math.ctlz", "math.cttz", "tt.mulhiui"])
 def test_integer_ops(name, element):
     operands = awkward_operands([element] * (2 if name == "tt.mulhiui" else 1), 512)
-    found = evaluate(name, operands, element, passes=[ExpandLibdevicePass(), ExpandMathPass()])
-    assert_within(0, found, evaluate(name, operands, element), operands)
+    for way in ({"passes": [ExpandLibdevicePass(), ExpandMathPass()]}, {"engine": "native"}):
+        assert_within(
+            0, evaluate(name, operands, element, **way), evaluate(name, operands, element), operands
+        )
 
 
 @pytest.mark.parametrize("nan_rule", [0, 0xFFFF], ids=["none", "all"])
 def test_clamp(nan_rule):
     operands, properties = awkward_operands(["f32"] * 3, LANES), f"propagateNan = {nan_rule} : i32"
-    found = evaluate("tt.clampf", operands, "f32", properties, passes=[ExpandLibdevicePass()])
-    assert_within(0, found, evaluate("tt.clampf", operands, "f32", properties), operands)
+    expected = evaluate("tt.clampf", operands, "f32", properties)
+    expanded = evaluate("tt.clampf", operands, "f32", properties, passes=[ExpandLibdevicePass()])
+    assert_within(0, expanded, expected, operands)
+    # `maxnumf` and `minnumf` may give either of two zeros.
+    np.testing.assert_array_equal(
+        evaluate("tt.clampf", operands, "f32", properties, engine="native"), expected
+    )
 
 
 def test_powers_of_small_integers_are_exact():
     """Kernels convert them back to integers."""
     pairs = [(base, power) for base in range(-40, 41) for power in range(25) if abs(base) ** power < 2**24]
     x, y = (np.resize(np.array(column, np.float32), 1024) for column in zip(*pairs))
-    found = call("__nv_powf", [x, y], "f32", passes=[ExpandLibdevicePass(), ExpandMathPass()])
+    found = call("__nv_powf", [x, y], "f32", engine="native")
     assert_within(0, found, x.astype(np.float64) ** y, [x, y])
 
 
 @pytest.mark.parametrize("name", ["tanh", "erf"])
 def test_sigmoids_reach_one_and_never_pass_it(name):
     x = np.linspace(3, 12, 1 << 14, dtype=np.float32)
-    found = evaluate(f"math.{name}", [x], "f32", passes=[ExpandMathPass()])
+    found = evaluate(f"math.{name}", [x], "f32", engine="native")
     assert found.max() == 1 and (found[x >= 10] == 1).all()

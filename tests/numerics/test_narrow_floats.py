@@ -5,14 +5,16 @@ import itertools
 import numpy as np
 import pytest
 from support.elementwise import assert_within, awkward_operands, evaluate
+from support.engines import each_engine
 
 import tilewright
 from tilewright.dtypes import DTYPES, FLOATS
-from tilewright.runtime.reference import load_reference
 from tilewright.transforms.numerics import ExpandConversionsPass, ExpandLibdevicePass, WidenNarrowFloatsPass
 
 NARROW = [name for name, dtype in FLOATS.items() if dtype.itemsize < 4]
 LOWERING = [ExpandLibdevicePass(), WidenNarrowFloatsPass(), ExpandConversionsPass(keep=())]
+
+pytestmark = pytest.mark.usefixtures("vector_bits")
 
 
 def every_value(element):
@@ -33,11 +35,12 @@ def around_every_tie(source, target):
 
 
 def assert_lowering_is_exact(name, operands, result, properties=""):
-    found = evaluate(name, operands, result, properties, passes=LOWERING)
-    assert_within(0, found, evaluate(name, operands, result, properties), operands)
+    expected = evaluate(name, operands, result, properties)
+    for way in ({"passes": LOWERING}, {"engine": "native"}):
+        assert_within(0, evaluate(name, operands, result, properties, **way), expected, operands)
 
 
-@pytest.mark.parametrize(("source", "target"), itertools.permutations(FLOATS, 2))
+@pytest.mark.parametrize(("source", "target"), list(itertools.permutations(FLOATS, 2)))
 def test_conversion(source, target):
     if source in NARROW:
         x = every_value(source)
@@ -52,7 +55,20 @@ def test_conversion(source, target):
 @pytest.mark.parametrize("element", ["f16", "bf16", "f8E4M3FN", "f8E5M2"])
 @pytest.mark.parametrize("name", ["addf", "subf", "mulf", "divf", "remf", "maximumf", "minnumf"])
 def test_arithmetic_rounds_each_result(name, element):
-    assert_lowering_is_exact(f"arith.{name}", awkward_operands([element] * 2, 4096), element)
+    a, b = awkward_operands([element] * 2, 4096)
+    if name == "minnumf":
+        # It may give either of two zeros.
+        b = np.where((a == 0) & (b == 0), a, b)
+    assert_lowering_is_exact(f"arith.{name}", [a, b], element)
+
+
+@pytest.mark.parametrize("element", ["f16", "bf16"])
+@pytest.mark.parametrize("name", ["exp", "log", "sin", "tanh", "erf", "sqrt", "rsqrt", "floor"])
+def test_functions_of_every_value(name, element):
+    """They are computed in `f32`, whose error can tip a result that lies next to a tie."""
+    x = every_value(element)
+    found = evaluate(f"math.{name}", [x], element, engine="native")
+    assert_within(0.51, found, evaluate(f"math.{name}", [x.astype(np.float64)], "f64"), [x])
 
 
 @pytest.mark.parametrize("predicate", range(16))
@@ -93,8 +109,9 @@ tt.func public @sums(%x: !tt.ptr<bf16>, %total: !tt.ptr<bf16>) {
 """
 
 
-def test_sums_round_once():
+@each_engine
+def test_sums_round_once(engine):
     x = np.random.default_rng(0).integers(-99, 100, 1024).astype(DTYPES["bf16"])
     running, total = np.cumsum(x.astype(np.float32)).astype(x.dtype), np.zeros(1, x.dtype)
-    load_reference(tilewright.parse(SUM_AND_SCAN), LOWERING)[(1,)](x, total)
+    tilewright.load(SUM_AND_SCAN, engine)[(1,)](x, total)
     assert (x.tolist(), total[0]) == (running.tolist(), running[-1])

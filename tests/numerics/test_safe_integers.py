@@ -3,29 +3,18 @@
 import pytest
 from support.elementwise import assert_within, awkward_operands, evaluate
 
-from tilewright.transforms.numerics import SafeIntegersPass
+BINARY = "divsi divui remsi remui floordivsi ceildivsi ceildivui shli shrsi shrui"
 
-BINARY = [
-    "divsi",
-    "divui",
-    "remsi",
-    "remui",
-    "floordivsi",
-    "ceildivsi",
-    "ceildivui",
-    "shli",
-    "shrsi",
-    "shrui",
-]
+pytestmark = pytest.mark.usefixtures("vector_bits")
 
 
 def assert_guards_keep(name, operands, result):
     expected = evaluate(name, operands, result)
-    assert_within(0, evaluate(name, operands, result, passes=[SafeIntegersPass()]), expected, operands)
+    assert_within(0, evaluate(name, operands, result, engine="native"), expected, operands)
 
 
 @pytest.mark.parametrize("element", ["i1", "i8", "i32", "i64"])
-@pytest.mark.parametrize("name", BINARY)
+@pytest.mark.parametrize("name", BINARY.split())
 def test_division_and_shifts(name, element):
     assert_guards_keep(f"arith.{name}", awkward_operands([element] * 2, 512), element)
 

@@ -1,4 +1,4 @@
-"""`tt.dot_scaled`, expanded, gives what the reference engine gives."""
+"""`tt.dot_scaled` gives what the reference engine gives, both expanded and on the native engine."""
 
 import math
 
@@ -31,10 +31,15 @@ def addresses(name, shape, element):
 @pytest.mark.parametrize("batch", [(), (2,)])
 @pytest.mark.parametrize(
     ("left", "right", "along_k"),
-    [("e2m1", "e2m1", True), ("e2m1", "e2m1", False), ("e4m3", "e5m2", True), ("e2m3", "e3m2", True)]
-    + [("e2m1", "bf16", True)],
+    [
+        ("e2m1", "e2m1", True),
+        ("e2m1", "e2m1", False),
+        ("e4m3", "e5m2", True),
+        ("e2m3", "e3m2", True),
+        ("e2m1", "bf16", True),
+    ],
 )
-def test_formats(left, right, along_k, batch):
+def test_formats(left, right, along_k, batch, vector_bits):
     a, b = [M, K], [K, N]
     a[along_k] //= 2 if left == "e2m1" else 1
     b[not along_k] //= 2 if right == "e2m1" else 1
@@ -53,15 +58,19 @@ def test_formats(left, right, along_k, batch):
       tt.return
     }}"""
 
-    def product(passes):
+    def product(kernel):
         generator, arrays = np.random.default_rng(0), {}
         for name, (shape, element) in inputs.items():
             low, high = (124, 131) if name[0] == "s" else (0, 256 if left == right else 64)
             arrays[name] = generator.integers(low, high, shape).astype(DTYPES[element])
         arrays["sa"].flat[0], arrays["sb"].flat[0] = -1, 0
-        load_reference(tilewright.parse(text), passes)[(1,)](*arrays.values())
+        kernel[(1,)](*arrays.values())
         return arrays["c"]
 
-    expected = product([])
+    expected = product(tilewright.load(text, "reference"))
     assert np.isnan(expected).sum() == N
-    np.testing.assert_array_equal(product([ExpandLibdevicePass(), ExpandConversionsPass()]), expected)
+    expanded = load_reference(tilewright.parse(text), [ExpandLibdevicePass(), ExpandConversionsPass()])
+    np.testing.assert_array_equal(product(expanded), expected)
+    # The native engine rounds each partial sum. Only those of 8-bit formats are inexact. All are positive.
+    tolerance = K * 2.0**-24 * (left == "e4m3")
+    np.testing.assert_allclose(product(tilewright.load(text, "native")), expected, rtol=tolerance)

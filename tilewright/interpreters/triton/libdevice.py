@@ -40,6 +40,11 @@ def _round_half_away(x: Value) -> Value:
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
+def _cube_root(x: Value) -> Value:
+    # In `f64`, the C library's is off by up to three units.
+    return np.cbrt(x.astype(np.longdouble)).astype(np.float64)
+
+
 def _sinpi(x: Value) -> Value:
     turn = np.fmod(x, 2)
     whole = np.rint(turn)
@@ -73,9 +78,7 @@ def _high_word_only(x: Value) -> Value:
     return (unsigned(x) >> 32 << 32).view(np.float64)
 
 
-_SAME_IN_NUMPY = (
-    "fabs floor ceil trunc rint sqrt cbrt exp exp2 expm1 log log2 log10 log1p copysign fmod ldexp"
-)
+_SAME_IN_NUMPY = "fabs floor ceil trunc rint sqrt exp exp2 expm1 log log2 log10 log1p copysign fmod ldexp"
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _SPECIAL = ("erfcx", "erfinv", "erfcinv", "normcdf", "normcdfinv", "lgamma", "tgamma", "jn", "yn")
 
@@ -97,7 +100,8 @@ _IN_DOUBLE: dict[str, Meaning] = {
     "nearbyint": np.rint,
     "round": _round_half_away,
     "scalbn": np.ldexp,
-    "rcbrt": lambda x: 1 / np.cbrt(x),
+    "cbrt": _cube_root,
+    "rcbrt": lambda x: 1 / _cube_root(x),
     "exp10": lambda x: np.power(10.0, x),
     "sinpi": _sinpi,
     "cospi": _cospi,

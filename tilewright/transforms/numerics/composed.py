@@ -26,6 +26,14 @@ def integer_power(x: Term, n: Term) -> Term:
     return where((n & 1).equals(0), size, with_sign(size, x))
 
 
+def cube_root(x: Term) -> Term:
+    """The C library's `f64` root is off by up to three units, so it gets a step of Newton's method."""
+    root = x.math("cbrt")
+    if x.width < 64:
+        return root
+    return where(x.equals(0) | is_infinite(x), root, root - fma(root, root, -(x / root)) / (root * 3))
+
+
 def _signed_sine(whole: Term, rest: Term) -> Term:
     sine = (rest * pi).math("sin")
     return where(is_odd(whole), 0 - sine, sine)

@@ -21,7 +21,7 @@ from tilewright.transforms.numerics.terms import Term, at_most, fma, operand_ter
 
 Formula = Callable[..., Term]
 
-_SAME_IN_MATH = """floor ceil trunc round rsqrt cbrt exp exp2 expm1 log log2 log10 log1p erf copysign
+_SAME_IN_MATH = """floor ceil trunc round rsqrt exp exp2 expm1 log log2 log10 log1p erf copysign
     sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"""
 _MATH_NAMES = {name: name for name in _SAME_IN_MATH.split()}
 _MATH_NAMES |= {"rint": "roundeven", "nearbyint": "roundeven", "clz": "ctlz", "popc": "ctpop"}
@@ -76,7 +76,8 @@ _FORMULAS: dict[str, Formula] = {
     "low_word": Term.bits,
     "from_words": lambda high, low: (high.to(i64) << 32 | low.to(i64, signed=False)).as_float(),
     "rcp64h": lambda x: _high_word_only(1 / _high_word_only(x)),
-    "rcbrt": lambda x: 1 / x.math("cbrt"),
+    "cbrt": composed.cube_root,
+    "rcbrt": lambda x: 1 / composed.cube_root(x),
     "exp10": lambda x: x.like(10).math("powf", x),
     "pow": composed.power,
     "powi": composed.integer_power,
