@@ -13,10 +13,12 @@ from xdsl.dialects.builtin import (
     AnyFloat,
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    IntegerType,
     LocationAttr,
     TensorType,
     UnitAttr,
     UnknownLoc,
+    VectorType,
 )
 from xdsl.ir import Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState
@@ -25,7 +27,7 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from tilewright.dialects import upstream
-from tilewright.limits import MAX_NESTING, MAX_TILE_ELEMENTS, MAX_TILE_RANK
+from tilewright.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_TILE_ELEMENTS, MAX_TILE_RANK
 from tilewright.syntax.lexer import FastLexer
 from tilewright.syntax.locations import LocationReader
 
@@ -182,10 +184,16 @@ class TritonParser(Parser):
             self._resume_from(match.end())
             return known
         type = super().parse_optional_type()
-        if isinstance(type, TensorType):
+        if isinstance(type, TensorType | VectorType):
             self._check_size(type.get_shape(), start)
         if match and type is not None:
             self._types[match[0]] = type
+        return type
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start, type = self.pos, super()._parse_optional_integer_or_float_type()
+        if isinstance(type, IntegerType) and type.bitwidth > MAX_INTEGER_BITS:
+            self.raise_error(f"this integer is wider than the limit of {MAX_INTEGER_BITS} bits", start)
         return type
 
     def _check_size(self, shape: Sequence[int], start: int) -> None:
