@@ -59,6 +59,18 @@ def test_scalars(engine, value, dtype):
     assert target.item() == value
 
 
+def test_a_float_too_large_for_f32_is_infinite(engine):
+    @triton.jit
+    def kernel(target, large: tl.float32, small: tl.float32, double: tl.float64):
+        tl.store(target, large)
+        tl.store(target + 1, small)
+        tl.store(target + 2, double)
+
+    target = pointer(np.zeros(3))
+    kernel[(1,)](target, -1e300, 0.1, 1e300)
+    assert target.tolist() == [-np.inf, float(np.float32(0.1)), 1e300]
+
+
 def test_annotated_scalars(engine):
     @triton.jit
     def kernel(target, byte: tl.uint8, half: tl.float16, double: tl.float64):

@@ -18,9 +18,11 @@ from tilewright.runtime.native import scheduler
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import link
 from tilewright.runtime.printing import print_values
+from tilewright.runtime.signature import Parameter
 
 # `%Job` in scheduler.ll: nine words that we set, then eight that start as zero, the status first.
 _JOB = "<9Q64x"
+_FORMATS = {"i64": "q", "f64": "d", "f32": "f4x"}
 _STATUS, _FAILED_PROGRAM = 9, slice(10, 13)
 _PAGE = 4096
 # Less work than this is done sooner than another thread could join in.
@@ -57,16 +59,10 @@ class Launcher:
         self._binary, self._library = binary, link(binary.machine_code, binary.symbol)
         self._launch, self._entry = scheduler.launch_function(), self._library[binary.symbol]
         self._arena_distance = _whole_pages(binary.arena_size)
-        self._floats: list[tuple[int, np.dtype]] = []
-        words = ""
-        for parameter in binary.signature.parameters:
-            if parameter.kind == "scalar" and parameter.dtype in FLOATS and parameter.dtype != "f64":
-                self._floats.append((len(words), FLOATS[parameter.dtype]))
-            is_double = parameter.kind == "scalar" and parameter.dtype == "f64"
-            words += (
-                "d" if is_double else "q" * (2 * parameter.rank + 2 if parameter.kind == "descriptor" else 1)
-            )
-        self._layout = struct.Struct(f"{_JOB}3q{words}")
+        words = [word for parameter in binary.signature.parameters for word in _words(parameter)]
+        self._narrow_floats = [(at, FLOATS[word]) for at, word in enumerate(words) if word not in _FORMATS]
+        self._singles = [at for at, word in enumerate(words) if word == "f32"]
+        self._layout = struct.Struct(f"{_JOB}3q" + "".join(_FORMATS.get(word, "q") for word in words))
         self._job_type = ctypes.c_int64 * (self._layout.size // 8)
         self._prints = any(site.prints for site in binary.sites)
         self._callback = _PRINT(self._print) if self._prints else None
@@ -76,9 +72,9 @@ class Launcher:
         self, grid: Sequence[int], values: Sequence[int | float], progress: Progress | None = None
     ) -> None:
         """Run a grid of three sizes on unchecked numbers and addresses, as `Arguments.values` has them."""
-        if self._floats:
+        if self._narrow_floats:
             values = list(values)
-            for position, dtype in self._floats:
+            for position, dtype in self._narrow_floats:
                 values[position] = _bits(values[position], dtype)
         count = -(-prod(grid) // self._binary.group_size)
         if progress is None:
@@ -97,19 +93,14 @@ class Launcher:
         if (end - first) * self._binary.work >= _LEAST_SHARED_WORK and not self._prints:
             threads = min(scheduler.thread_count(), end - first)
             pool, openmp = scheduler.team(threads) if threads > 1 else (0, 0)
-        arenas, job = _workspace.reserve(threads * self._arena_distance), self._job_type()
-        header = (
-            self._entry,
-            self._callback_address,
-            arenas,
-            self._arena_distance,
-            threads,
-            pool,
-            openmp,
-            first,
-            end,
-        )
-        self._layout.pack_into(job, 0, *header, *grid, *values)
+        distance, job = self._arena_distance, self._job_type()
+        arenas = _workspace.reserve(threads * distance) if distance else 0
+        header = self._entry, self._callback_address, arenas, distance, threads, pool, openmp, first, end
+        try:
+            self._layout.pack_into(job, 0, *header, *grid, *values)
+        except OverflowError:  # `struct` will not round a large number to infinity.
+            values = [ctypes.c_float(x).value if at in self._singles else x for at, x in enumerate(values)]
+            self._layout.pack_into(job, 0, *header, *grid, *values)
         self._launch(job)
         if job[_STATUS]:
             raise self._failure(job[_STATUS], tuple(job[_FAILED_PROGRAM]))
@@ -139,9 +130,14 @@ class Launcher:
         return False
 
 
+def _words(parameter: Parameter) -> list[str]:
+    """The type of each word that the parameter takes in a job."""
+    if parameter.kind == "scalar" and parameter.dtype in FLOATS:
+        return [parameter.dtype]
+    return ["i64"] * (2 * parameter.rank + 2 if parameter.kind == "descriptor" else 1)
+
+
 def _bits(number: float, dtype: np.dtype) -> int:
-    if dtype.char == "f":
-        return int.from_bytes(ctypes.c_float(number), "little")
     with np.errstate(over="ignore"):
         return int(np.array(number).astype(dtype).view(f"u{dtype.itemsize}"))
 
