@@ -25,6 +25,8 @@ from tilewright.syntax.diagnostics import error_at
 _PARAMETERS = (
     "ptr noalias readonly %arguments, ptr noalias align 64 %arena, ptr noalias %host, i64 %first, i64 %end"
 )
+# A raw address is an offset from the null pointer, and LLVM would otherwise drop accesses through it.
+_ATTRIBUTES = "nounwind null_pointer_is_valid"
 _ASSUMED_TRIPS = 64
 
 
@@ -69,7 +71,7 @@ def emit_kernel(function: tt.FuncOp, target: Target) -> EmittedKernel:
         f'target triple = "{target.triple}"\n',
         f"define i32 @{symbol}({_PARAMETERS}) #0 {{\n{code.body()}\n}}\n",
         *code.declarations.values(),
-        f'\nattributes #0 = {{ nounwind "prefer-vector-width"="{32 * target.lanes}" }}\n',
+        f'\nattributes #0 = {{ {_ATTRIBUTES} "prefer-vector-width"="{32 * target.lanes}" }}\n',
     ]
     work = program.work * (_ASSUMED_TRIPS if program.has_loops else 1)
     return EmittedKernel("\n".join(lines), symbol, program.arena.size, group_size, work, list(program.sites))

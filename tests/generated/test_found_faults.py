@@ -1,0 +1,23 @@
+"""The smallest form of each fault that the generated tests have found."""
+
+import numpy as np
+from support.engines import each_engine
+from support.sketch import Sketch
+
+import tilewright
+
+
+@each_engine
+def test_rows_at_raw_addresses_under_a_mask(engine):
+    """LLVM takes an access at an offset from the null pointer for one that cannot happen."""
+    k = Sketch(table="*i64", out="*i32", n="i32")
+    rows, columns = k.arange(16)[:, None], k.arange(16)[None, :]
+    pointers = k.load(k.table + rows).cast("tt.int_to_ptr", "*i32").broadcast((16, 16))
+    k.store(k.out + rows * 16 + columns, k.load(pointers, columns.compare("eq", k.n) & (rows % 3 > 0), -1))
+    x, out, expected = np.arange(16, dtype=np.int32), np.zeros((16, 16), np.int32), np.full((16, 16), -1)
+    # The reference engine reaches only the arguments' memory.
+    memory = np.r_[np.zeros(16, np.int64), x.view(np.int64)]
+    memory[:16] = memory[16:].ctypes.data + 4 * x[::-1].astype(np.int64)
+    tilewright.load(k.text(), engine)[(1,)](memory, out, 3)
+    expected[:, 3] = np.where(x % 3 > 0, x[::-1], -1)
+    np.testing.assert_array_equal(out, expected)
