@@ -26,6 +26,21 @@ def test_options_in_the_spellings_of_llvm():
     assert ptoas("--enable-insert-sync=false", "--pto-level=level1", ADD, "-o", "-") == ptoas(ADD)
 
 
+def for_chip(arch, element):
+    text = ADD.read_text().replace("f32", element)
+    return text.replace("func.func", f'module attributes {{pto.target_arch = "{arch}"}} {{ func.func') + "}"
+
+
+def test_the_option_overrides_the_chip_that_the_module_names():
+    assert ptoas("--pto-arch=a5", stdin=for_chip("a3", "bf16")) == ptoas(stdin=for_chip("A5", "bf16"))
+    assert "on a3, not bf16" in refusal("tilewright-ptoas", "--pto-arch=a3", stdin=for_chip("a5", "bf16"))
+
+
+def test_an_unknown_chip_is_refused():
+    assert ptoas(stdin=for_chip("a2a3", "f32")) == ptoas(ADD)
+    assert 'is for the chip "a6"' in refusal("tilewright-ptoas", stdin=for_chip("a6", "f32"))
+
+
 def test_standard_input():
     assert ptoas(stdin=ADD.read_text()) == ptoas("-", stdin=ADD.read_text()) == ptoas(ADD)
 
@@ -36,11 +51,25 @@ def test_the_debug_option_prints_the_final_ir():
     assert outcome.output == ptoas(ADD, "--enable-insert-sync")
 
 
-def test_line_ends_marks_comments_and_file_names_change_nothing(tmp_path):
-    path = tmp_path / "a kernel.mlir"
-    path.write_bytes(("\ufeff// сложение\n" + ADD.read_text()).replace("\n", "\r\n").encode())
-    assert ptoas(path) == ptoas(ADD)
-    assert run("tilewright", "compile", path).output == ptoas(ADD, "--enable-insert-sync")
+@pytest.mark.parametrize("clean", [ADD, EXAMPLES / "matmul_relu.pto"], ids=lambda path: path.stem)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", " \t// 加法\n\n"], ids=ascii)
+def test_line_ends_marks_comments_and_file_names_change_nothing(clean, line_end, tmp_path):
+    path, text = (
+        tmp_path / "a kernel.mlir",
+        ("\ufeff// сложение\n" + clean.read_text()).replace("\n", line_end),
+    )
+    path.write_bytes(text.encode())
+    outputs = {
+        ptoas(path, "--enable-insert-sync"),
+        ptoas("--enable-insert-sync", stdin=text),
+        run("tilewright", "compile", path).output,
+    }
+    assert outputs == {ptoas(clean, "--enable-insert-sync")}
+
+
+def test_bytecode_is_refused(tmp_path):
+    (path := tmp_path / "kernel.ptobc").write_bytes(b"PTOBC\0\0\0\x80\xff")
+    assert "kernel.ptobc" in refusal("tilewright-ptoas", path)
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,16 @@ def test_a_compiler_reads_them_as_text(text, tmp_path):
     assert subprocess.run([tmp_path / "k"], capture_output=True, check=True).stdout.decode() == text + "7"
 
 
+@pytest.mark.parametrize("name", ["FLASH_ATTENTION", "TOPK", "ELU", "softmax"])
+def test_a_kernel_keeps_the_name_that_the_host_links_to(name):
+    assert f"__global__ AICORE void {name}()" in tilewright.compile(f"func.func @{name}() {{ return }}")
+
+
+@pytest.mark.parametrize("name", ["EINVAL", "M_PI", "M_PIf", "TLOAD", "INT_MAX", "BUFSIZ"])
+def test_a_variable_avoids_the_names_of_macros_and_instructions(name):
+    assert f"int32_t {name}_)" in tilewright.compile(f"func.func @f(%{name}: i32) {{ return }}")
+
+
 def test_values_whose_names_collide_in_cpp_stay_apart():
     code = tilewright.compile("""
 func.func @f(%a.b: i32, %a-b: i32, %a_b: i32, %int: i32, %f: i32) { return }""")

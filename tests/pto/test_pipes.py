@@ -61,7 +61,16 @@ CHOSEN = """
     scf.yield %later : !ptr
   }"""
 RETURNED = "%own_slots = func.call @advance(%slots, %slots_before) : (!ptr, index) -> !ptr"
+ONE_OF_TWO = "%old, %own_slots = func.call @both(%slots, %slots_before) : (!ptr, index) -> (!ptr, !ptr)"
+SELECTED = """
+  %later = pto.addptr %slots, %slots_before : !ptr -> !ptr
+  %is_later = arith.cmpi uge, %slots_before, %c256 : index
+  %own_slots = arith.select %is_later, %later, %slots : !ptr"""
 ADVANCE = """
+func.func private @both(%base: !ptr, %by: index) -> (!ptr, !ptr) {
+  %sum = pto.addptr %base, %by : !ptr -> !ptr
+  return %base, %sum : !ptr, !ptr
+}
 func.func private @advance(%base: !ptr, %by: index) -> !ptr {
   %sum = pto.addptr %base, %by : !ptr -> !ptr
   return %sum : !ptr
@@ -70,8 +79,8 @@ func.func private @advance(%base: !ptr, %by: index) -> !ptr {
 
 @pytest.mark.parametrize(
     "offset",
-    [OFFSET, CHAINED, CARRIED, CHOSEN, RETURNED],
-    ids=["plain", "chained", "carried", "chosen", "returned"],
+    [OFFSET, CHAINED, CARRIED, CHOSEN, SELECTED, RETURNED, ONE_OF_TWO],
+    ids=["plain", "chained", "carried", "chosen", "selected", "returned", "one of two"],
 )
 def test_each_block_writes_only_its_own_slice(offset):
     text = edited((OFFSET, offset)) + ADVANCE

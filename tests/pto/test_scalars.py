@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support.pto_programs import Program
+from support.pto_programs import Program, Value
 
 import tilewright
 
@@ -106,6 +106,51 @@ def test_branches_switches_and_affine_maps(n, expected):
     out = np.array([99])
     tilewright.load(BRANCHES)[1](out, n)
     assert out[0] == expected
+
+
+SWITCH = """
+func.func @pick(%out: !pto.ptr<i32>, %n: i32) {
+  %c0 = arith.constant 0 : index
+  %twice = arith.addi %n, %n : i32
+  cf.switch %n : i32, [default: ^store(%n : i32), 4: ^done, -2: ^store(%twice : i32), 5: ^store(%twice : i32)]
+^store(%value: i32):
+  pto.store_scalar %value, %out[%c0] : !pto.ptr<i32>, i32
+  cf.br ^done
+^done:
+  return
+}"""
+
+
+@pytest.mark.parametrize(("n", "expected"), [(4, 99), (-2, -4), (5, 10), (6, 6)])
+def test_a_switch_of_blocks(n, expected):
+    out = np.array([99], np.int32)
+    tilewright.load(SWITCH)[1](out, n)
+    assert out[0] == expected
+
+
+@pytest.mark.parametrize("width", [8, 32, 64])
+@pytest.mark.parametrize("name", ["addui", "mului", "mulsi"])
+def test_sums_and_products_in_two_words(name, width):
+    type = f"i{width}"
+    k, out, a, b = Program(), np.zeros(2, np.uint64), -77, 3 << width - 3
+    pointer, operands = k.parameter(out.view(np.int64)), f"{k.parameter(a, type)}, {k.parameter(b, type)}"
+    types = type, "i1" if name == "addui" else type
+    k.line(f"%words:2 = arith.{name}_extended {operands} : {', '.join(dict.fromkeys(types))}")
+    for position, own in enumerate(types):
+        word = Value(f"%words#{position}", own)
+        if own != "i64":
+            word = k.define(f"arith.extui {word} : {own} to i64", "i64")
+        stored(k, pointer, position, word)
+    k.run()
+    whole = {"addui": a % 2**width + b, "mului": a % 2**width * b, "mulsi": a * b}[name]
+    assert out.tolist() == [whole % 2**width, (whole >> width) % 2**width]
+
+
+def test_a_call_to_a_declaration_compiles_but_cannot_run():
+    text = "func.func private @elsewhere()\nfunc.func @kernel() {\ncall @elsewhere() : () -> ()\nreturn\n}"
+    assert "AICORE void elsewhere();" in tilewright.compile(text)
+    with pytest.raises(tilewright.Error, match=r"<text>:3:1: .* calls @elsewhere, which has no body"):
+        tilewright.load(text)
 
 
 def test_printing(capfd):

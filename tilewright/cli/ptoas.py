@@ -4,13 +4,16 @@ import argparse
 import sys
 from pathlib import Path
 
-from tilewright.cli.files import STANDARD_STREAM, exit_status, read_module, write_output
+from xdsl.dialects.builtin import StringAttr
+
+from tilewright.cli.files import STANDARD_STREAM, exit_status, read_input, write_output
 from tilewright.cli.llvm_style import respell
 from tilewright.dialects import pto
 from tilewright.lowering.ascend_c import emit
 from tilewright.pipelines import run_passes
 from tilewright.pipelines.pto import pto_passes
 from tilewright.syntax.printer import print_module
+from tilewright.syntax.reader import parse
 from tilewright.transforms.pto.select_target import LEVELS, CheckLevelPass
 from tilewright.version import VERSION
 
@@ -59,7 +62,11 @@ def _compile(options: argparse.Namespace) -> None:
         infer_layout=not options.disable_infer_layout,
     )
     level = CheckLevelPass(options.pto_level, options.enable_insert_sync)
-    module = run_passes(read_module(options.input), [level, *passes])
+    module = parse(
+        *read_input(options.input),
+        overrides=options.pto_arch and {pto.ARCH_ATTRIBUTE: StringAttr(options.pto_arch)},
+    )
+    run_passes(module, [level, *passes])
     if options.pto_insert_sync_debug:
         print(print_module(module), file=sys.stderr)
     write_output(options.output, emit(module, trace_pointers=options.emit_addptr_trace))

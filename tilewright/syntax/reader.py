@@ -9,7 +9,7 @@ from typing import IO
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Dialect
+from xdsl.ir import Attribute, Dialect
 from xdsl.utils.exceptions import ParseError
 
 from tilewright.errors import CompileError, Error, Position
@@ -52,8 +52,16 @@ def read_source(path: Path) -> str:
         raise CompileError(f"cannot read {path}: {error.strerror}") from None
 
 
-def parse(source: Path | str, name: str = "<text>", context: Context | None = None) -> ModuleOp:
-    """Read a file, or IR text that errors call `name`. An op with no location gets its place in the text."""
+def parse(
+    source: Path | str,
+    name: str = "<text>",
+    context: Context | None = None,
+    overrides: dict[str, Attribute] | None = None,
+) -> ModuleOp:
+    """Read a file, or IR text that errors call `name`. An op with no location gets its place in the text.
+
+    `overrides` replace attributes of the module before it is verified.
+    """
     text, name = (read_source(source), str(source)) if isinstance(source, Path) else (source, name)
     _check_length(len(text), name)
     text = _plain_text(text)
@@ -64,6 +72,7 @@ def parse(source: Path | str, name: str = "<text>", context: Context | None = No
     try:
         parser = TritonParser(context or new_context(), text, name)
         module = parser.parse_module()
+        module.attributes |= overrides or {}
         verify(module)
         return module
     except ParseError as error:

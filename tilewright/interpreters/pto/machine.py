@@ -192,6 +192,8 @@ class Machine:
             return _Form.MAY_WAIT, waiting
         if handler := reference_handler(op) or self._on_core(op):
             return _Form.ON_CORE, handler
+        if isinstance(op, func.CallOp):
+            raise failure(op, f"calls {op.callee}, which has no body for the ascend engine to run")
         raise failure(op, "is not an op that the ascend engine runs")
 
     def _on_core(self, op: ir.Operation) -> Handler | None:

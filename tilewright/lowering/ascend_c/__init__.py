@@ -24,7 +24,11 @@ def emit(module: ModuleOp, *, trace_pointers: bool = False) -> str:
     declarations = [op for op in module.ops if isinstance(op, func.FuncOp) and not op.body.blocks]
     functions = declarations + callees_first(module)
     names = Names()
-    identifiers = {function.sym_name.data: names.fresh(function.sym_name.data) for function in functions}
+    # Those that are identifiers already come first, and so keep their names.
+    symbols = sorted(
+        (function.sym_name.data for function in functions), key=lambda name: not name.isidentifier()
+    )
+    identifiers = {symbol: names.fresh(symbol, linked=True) for symbol in symbols}
     origins, entries = Origins(module), pto.entry_functions(module)
     parts = [_PREAMBLE]
     for function in functions:

@@ -116,10 +116,12 @@ def _call(out: Writer, op: func.CallOp) -> None:
     callee = out.origins.functions.get(name)
     parameters = callee.args if callee else op.arguments
     arguments = [text for pair in zip(op.arguments, parameters) for text in out.passed(*pair)]
-    if op.results:
+    if len(op.results) == 1:
         out.define(op.results[0], f"{out.functions[name]}({', '.join(arguments)})")
-    else:
-        out.call(out.functions[name], *arguments)
+        return
+    for result in op.results:
+        out.line(f"{out.type_of(result)} {out.name(result)}{{}};")
+    out.call(out.functions[name], *arguments, *op.results)
 
 
 def _plain_type(function: Operation, type: Attribute) -> str:
@@ -129,27 +131,28 @@ def _plain_type(function: Operation, type: Attribute) -> str:
 
 
 def write_function(out: Writer, function: func.FuncOp, is_entry: bool) -> None:
-    name, results = out.functions[function.sym_name.data], function.function_type.outputs.data
-    if len(results) > (0 if is_entry else 1):
-        raise error_at(
-            function,
-            "is a kernel, so it cannot return a value" if is_entry else "can return one value at most",
-        )
-    result = _plain_type(function, results[0]) if results else "void"
+    """One result is returned. Several go to parameters, after the function's own."""
+    name = out.functions[function.sym_name.data]
+    results = [_plain_type(function, type) for type in function.function_type.outputs]
+    if is_entry and results:
+        raise error_at(function, "is a kernel, so it cannot return a value")
+    result = results.pop() if len(results) == 1 else "void"
     if not function.body.blocks:
-        types = (_plain_type(function, type) for type in function.function_type.inputs)
-        out.line(f"AICORE {result} {name}({', '.join(types)});")
+        types = [_plain_type(function, type) for type in function.function_type.inputs]
+        out.line(f"AICORE {result} {name}({', '.join(types + [f'{type}&' for type in results])});")
         return
     parameters = [
         f"{type}{'&' * (is_tile(argument) or isinstance(argument.type, VectorType))} {variable}"
         for argument in function.args
         for type, variable in out.variables(argument)
     ]
+    outputs = [out.names.fresh("result") for _ in results]
+    parameters += [f"{type}& {output}" for type, output in zip(results, outputs)]
     linkage = "__global__ " if is_entry else "static " * (function.sym_visibility == StringAttr("private"))
     kind = pto.core_kind(function)
     with out.braces(f"{linkage}AICORE {result} {name}({', '.join(parameters)})"):
         with _only_on(out, kind):
-            for value in _write_region(out, function.body):
-                out.line(f"return {out.texts[value]};")
-        if kind and results:
+            for number, value in enumerate(_write_region(out, function.body)):
+                out.line(f"{f'{outputs[number]} =' if outputs else 'return'} {out.texts[value]};")
+        if kind and result != "void":
             out.line("return {};")

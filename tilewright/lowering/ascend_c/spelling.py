@@ -23,13 +23,15 @@ get_subblockid get_subblockdim set_mask_norm set_vector_mask set_ffts_base_addr 
 wait_flag_dev set_intra_block wait_intra_block Tile TileType GlobalTensor Shape Stride Layout BLayout SLayout
 PadValue CompactMode TPipe Direction TileSplitAxis RoundMode SaturationMode CmpMode AtomicType ReluPreMode
 STPhase AccToVecMode MaskPattern QuantType HistByte Coalesce GatherOOB ScatterOOB ScatterAtomicOp
-MrgSortExecutedNumList TRandomKey TRandomCounter abort exit printf
+MrgSortExecutedNumList TRandomKey TRandomCounter abort exit printf BUFSIZ MAXFLOAT
 """
 _TAKEN = frozenset(_TAKEN_WORDS.split())
-# The headers' instructions, macros and typedefs.
-_LOOKS_TAKEN = re.compile(
-    r"T[A-Z]{2,}[0-9]*|[A-Z][A-Z0-9]*_[A-Z0-9_]*[A-Z0-9]|(u?int\d+|\w*(float|char|event|pipe|size)\w*)_t"
+# The headers' constants and typedefs.
+_TAKEN_FAMILIES = re.compile(
+    r"(PIPE|EVENT|PTO|ACL|U?INT\d*)_[A-Z0-9_]*[A-Z0-9]|(u?int\d+|\w*(float|char|event|pipe|size)\w*)_t"
 )
+# What may be an instruction, which a variable would hide, or a macro of the C library.
+_LOOKS_TAKEN = re.compile(r"([TE][A-Z0-9]{2}|[A-Z][A-Z0-9]*_)[A-Z0-9_]*(?<!_)|(M|SYS)_\w*(?<!_)")
 
 _SCALARS = {
     "index": "int64_t",
@@ -49,11 +51,12 @@ class Names:
         self._taken = set(taken)
         self._counts: Counter[str] = Counter()
 
-    def fresh(self, hint: str) -> str:
+    def fresh(self, hint: str, linked: bool = False) -> str:
+        """The host knows a `linked` name, so that is changed only if it is certain to be taken."""
         stem = re.sub(r"_{2,}", "_", re.sub(r"[^A-Za-z0-9_]", "_", hint))
         if not re.match(r"[A-Za-z]|_[a-z]", stem):
             stem = f"v{stem}"
-        if stem in _TAKEN or _LOOKS_TAKEN.fullmatch(stem):
+        if stem in _TAKEN or _TAKEN_FAMILIES.fullmatch(stem) or (not linked and _LOOKS_TAKEN.fullmatch(stem)):
             stem += "_"
         name = stem
         while name in self._taken:

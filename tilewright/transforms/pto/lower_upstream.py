@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import scf
+from xdsl.dialects import cf, scf
 from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IndexType, IntegerType, ModuleOp, VectorType, i16
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import (
@@ -76,6 +76,36 @@ def _switch_as_branches(op: scf.IndexSwitchOp) -> Region:
     return otherwise
 
 
+def _switch_as_jumps(op: cf.SwitchOp) -> None:
+    """One block for each case, which tests for it and else goes on to the next."""
+    block, region = op.parent, op.parent_region()
+    assert block is not None and region is not None
+    cases = op.case_values.get_values() if op.case_values else ()
+    edges = [*zip(op.case_blocks, op.case_operand), (op.default_block, op.default_operands)]
+    if any(target.arg_types != values.types for target, values in edges):
+        raise error_at(op, "must pass what its successors take")
+    for case, edge in zip(cases, edges):
+        b = TileBuilder(op).at_end(block)
+        region.add_block(block := Block())
+        b.insert(cf.ConditionalBranchOp(b.compare("eq", op.flag, case), *edge, block, ()))
+    TileBuilder(op).at_end(block).insert(cf.BranchOp(op.default_block, *op.default_operands))
+    Rewriter.erase_op(op)
+
+
+def _in_two_words(op: Operation) -> list[SSAValue]:
+    """The low word of a sum or a product, and then its carry or its high word."""
+    b = TileBuilder(op)
+    if isinstance(op, arith.AddUIExtendedOp):
+        total = b.add(op.lhs, op.rhs)
+        return [total, b.compare("ult", total, op.lhs)]
+    # Few kernels need this, and the numerics passes are slow to import.
+    from tilewright.transforms.numerics.bitwise import high_product
+    from tilewright.transforms.numerics.terms import Site, Term
+
+    factors = (Term(operand, Site(b)) for operand in op.operands)
+    return [b.mul(*op.operands), high_product(*factors, signed=isinstance(op, arith.MulSIExtendedOp)).value]
+
+
 def _has_place(type: Attribute) -> bool:
     if isinstance(type, IntegerType | AnyFloat):
         return pto.is_element(type)
@@ -97,11 +127,14 @@ def _require_known(op: Operation) -> None:
 
 @dataclass(frozen=True)
 class LowerUpstreamPass(ModulePass):
-    """Rewrite `cf`, `scf.index_switch`, `scf.execute_region` and `affine.apply`, and refuse foreign ops."""
+    """Rewrite `cf`, `scf.index_switch`, `scf.execute_region`, `affine.apply` and the `arith` ops with two
+    results, and refuse foreign ops."""
 
     name = "pto-lower-upstream"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for switch in [inner for inner in op.walk() if isinstance(inner, cf.SwitchOp)]:
+            _switch_as_jumps(switch)
         structure_control_flow(op)
         for inner in list(op.body.walk()):
             if isinstance(inner, scf.IndexSwitchOp):
@@ -113,5 +146,8 @@ class LowerUpstreamPass(ModulePass):
                     TileBuilder(inner), map.data.results[0], list(inner.operands), map.data.num_dims
                 )
                 Rewriter.replace_op(inner, [], [value])
+            elif isinstance(inner, arith.AddUIExtendedOp | arith.MulExtendedBase):
+                _require_known(inner)
+                Rewriter.replace_op(inner, [], _in_two_words(inner))
             elif inner.parent:
                 _require_known(inner)

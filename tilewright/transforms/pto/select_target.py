@@ -16,6 +16,8 @@ from tilewright.syntax.diagnostics import error_at
 
 Level = Literal["level1", "level2", "level3"]
 LEVELS = get_args(Level)
+# a2 runs the code of a3.
+_SPELLINGS = ("a2", "a2a3", *pto.ARCHES)
 
 
 def refuse_faults(op: Operation, arch: str) -> None:
@@ -32,6 +34,9 @@ class SelectTargetPass(ModulePass):
     arch: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        stated = op.attributes.get(pto.ARCH_ATTRIBUTE)
+        if stated and not self.arch and str(stated).strip('"').lower() not in _SPELLINGS:
+            raise error_at(op, f"is for the chip {stated}, which is none of {', '.join(_SPELLINGS)}")
         arch = self.arch or pto.arch_of(op)
         if arch not in pto.ARCHES:
             raise CompileError(f"the architecture must be {' or '.join(pto.ARCHES)}, not '{arch}'")
