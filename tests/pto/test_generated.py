@@ -4,55 +4,30 @@ A program is a tree of statements over a few tiles and two buffers. It is compil
 once in NumPy, so a missing flag, a wrong overlap of tiles and a wrong value all show.
 """
 
-from typing import NamedTuple
+import itertools
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from support.corpus import FULL
 from support.pto_programs import Program
+from support.pto_trees import ARCHES, TRIPS, Statement, TreeWriter, seeded, statements
 
-TILES, PLACES, DEEPEST = 5, 6, 3
-ROWS = 16
-
-
-class Statement(NamedTuple):
-    kind: str
-    numbers: tuple
-    bodies: tuple = ()
+TILES, PLACES, ROWS = 5, 6, 16
 
 
-def statements(depth=0):
-    kinds = ["load", "load", "store", "store", "add", "half", "temporary", "element", "multiply"]
-    numbers = st.tuples(*[st.integers(0, 59)] * 3)
-    plain = st.builds(Statement, st.sampled_from(kinds), numbers)
-    if depth == DEEPEST:
-        return st.lists(plain, max_size=4)
-    bodies = st.tuples(statements(depth + 1), statements(depth + 1))
-    nested = st.builds(Statement, st.sampled_from(["for", "counted", "while", "if"]), numbers, bodies)
-    return st.lists(st.one_of(plain, plain, nested), min_size=1, max_size=6 - depth)
-
-
-class Writer:
-    """Writes each statement as PTO, and gives a function that does the same to NumPy arrays."""
-
+class Writer(TreeWriter):
     def __init__(self, arch, columns, trips):
-        self.program = k = Program(arch)
+        super().__init__(k := Program(arch), trips)
         self.shape = ROWS, columns
         self.memory = np.random.default_rng(0).integers(-3, 4, (2, PLACES, *self.shape)).astype("f")
         self.buffers = [k.parameter(buffer) for buffer in self.memory]
-        self.trips = [(k.parameter(count), count) for count in trips]
         self.model = self.memory.copy()
         self.tiles = [k.tile("f", self.shape) for _ in range(TILES)]
         self.values = np.zeros((TILES, *self.shape), "f")
         for number, tile in enumerate(self.tiles):
             self.values[number] = number
             k.op("texpands", k.constant(number, "f"), tile)
-        self.counters = []
-
-    def block(self, body):
-        steps = [getattr(self, f"write_{each.kind}")(*each.numbers, *each.bodies) for each in body]
-        return lambda counts: [step(counts) for step in steps]
+        self.names = itertools.count()
 
     def place(self, number, shape=None):
         """One of the places in global memory: a fixed one, or one that moves with the innermost loop."""
@@ -114,48 +89,55 @@ class Writer:
 
         return multiply
 
-    def repeated(self, loop, count, body):
-        with loop as counter:
-            self.counters.append(counter)
-            step = self.block(body)
-            self.counters.pop()
-        return lambda counts: [step([*counts, trip]) for trip in range(count)]
+    def write_chosen(self, bound, first, second):
+        """Doubles one of two tiles, which is chosen at run time."""
+        k, (value, count) = self.program, self.trips[bound % len(self.trips)]
+        pair = [self.tiles[number % TILES] for number in (first, second)]
+        test = k.arith("cmpi sgt,", value, 1)
+        tile = k.define(f"arith.select {test}, {pair[0]}, {pair[1]} : {pair[0].type}", pair[0].type)
+        k.op("tadd", tile, tile, tile)
+        values = self.values[(first if count > 1 else second) % TILES]
+        return lambda counts: np.add(values, values, values)
 
-    def write_for(self, bound, _, __, body, ___):
-        value, count = self.trips[bound % len(self.trips)]
-        return self.repeated(self.program.loop(value), count, body)
+    def write_walk(self, bound, tile, buffer):
+        """Stores a tile through a pointer that a loop carries and advances."""
+        k, (value, count), start = self.program, self.trips[bound % len(self.trips)], self.buffers[buffer % 2]
+        pointer = start._replace(name=f"%at{next(self.names)}")
+        bounds = f"{pointer}_i = {k.index(0)} to {value} step {k.index(1)}"
+        with k.region(f"{pointer}_end = scf.for {bounds} iter_args({pointer} = {start}) -> ({start.type})"):
+            k.op("tstore", self.tiles[tile % TILES], k.view(pointer, self.shape))
+            step = k.index(ROWS * self.shape[1])
+            moved = k.define(f"pto.addptr {pointer}, {step} : {start.type} -> {start.type}", start.type)
+            k.line(f"scf.yield {moved} : {start.type}")
+        return lambda counts: np.copyto(self.model[buffer % 2, :count], self.values[tile % TILES])
 
-    def write_counted(self, count, _, __, body, ___):
-        return self.repeated(self.program.loop(count % 4), count % 4, body)
-
-    def write_while(self, bound, _, __, body, ___):
-        value, count = self.trips[bound % len(self.trips)]
-        return self.repeated(self.program.while_loop(value), count, body)
-
-    def write_if(self, bound, _, __, then, otherwise):
-        """In a loop, the branch that is taken changes from trip to trip."""
-        k, (value, count), in_loop = self.program, self.trips[bound % len(self.trips)], bool(self.counters)
-        parity = k.arith("remui", k.arith("addi", value, self.counters[-1] if in_loop else 0), 2)
-        with k.region(f"scf.if {k.arith('cmpi eq,', parity, 0)}"):
-            steps = [self.block(then)]
-        with k.region("else"):
-            steps.append(self.block(otherwise))
-        return lambda counts: steps[(count + (counts[-1] if in_loop else 0)) % 2](counts)
+    def write_call(self, _, __, ___, body, ____):
+        with self.program.call(f"helper{next(self.names)}", [*self.tiles, *self.counters]):
+            return self.block(body)
 
 
-@settings(
-    max_examples=3000 if FULL else 120,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+KINDS = [
+    "load",
+    "load",
+    "store",
+    "store",
+    "add",
+    "half",
+    "temporary",
+    "element",
+    "multiply",
+    "chosen",
+    "walk",
+]
+
+
+@seeded(quick=80, full=3000)
 @given(
-    body=statements(),
-    arch=st.sampled_from(["a3", "a5"]),
+    body=statements(KINDS, ("for", "counted", "while", "if", "call")),
+    arch=ARCHES,
     # Six of the wide tiles fill the vector buffer, so there the planner must share addresses.
     columns=st.sampled_from([16, 512]),
-    trips=st.tuples(*[st.integers(0, 3)] * 3),
+    trips=TRIPS,
 )
 def test_no_hazard_and_the_right_values(body, arch, columns, trips):
     writer = Writer(arch, columns, trips)

@@ -36,6 +36,11 @@ def _group(values):
     return f"{', '.join(value.name for value in values)} : {', '.join(value.type for value in values)}"
 
 
+def _function(name, parameters, attributes, lines):
+    signature = ", ".join(f"{value}: {value.type}" for value in parameters)
+    return [f"func.func @{name}({signature}){attributes} {{", *lines, "return", "}"]
+
+
 def tile_type(dtype, shape, space="vec", options=None):
     options = _LAYOUTS.get(space) if options is None else options
     fields = [space, f"{shape[0]}x{shape[1]}x{_ELEMENTS[np.dtype(dtype)]}", options]
@@ -50,6 +55,7 @@ class Program:
         self.arguments = []
         self._parameters = []
         self._lines = []
+        self._functions = []
 
     def line(self, text):
         self._lines.append(text)
@@ -77,7 +83,7 @@ class Program:
         if isinstance(argument, np.ndarray):
             value = Value(value.name, f"!pto.ptr<{_ELEMENTS[argument.dtype]}>", argument.dtype)
         self.arguments.append(argument)
-        self._parameters.append(f"{value}: {value.type}")
+        self._parameters.append(value)
         return value
 
     def view(self, pointer, shape, at=(0, 0), strides=None):
@@ -160,11 +166,25 @@ class Program:
             yield counter
             self.line(f"scf.yield {self.arith('addi', counter, 1)} : index")
 
+    @contextmanager
+    def call(self, name, passed=(), core=None):
+        """What is written meanwhile becomes a function, which sees the kernel's parameters and `passed`."""
+        start = len(self._lines)
+        yield
+        values, body = [*self._parameters, *passed], self._lines[start:]
+        attributes = f" attributes {{pto.kernel_kind = #pto.kernel_kind<{core}>}}" if core else ""
+        self._functions += _function(name, values, attributes, filter(None, body))
+        # Values are named by their line, so the count of lines must not fall.
+        self._lines[start:] = [""] * len(body)
+        names, types = _group(values).split(" : ")
+        self.line(f"func.call @{name}({names}) : ({types}) -> ()")
+
     @property
     def text(self):
         heading = f'module attributes {{pto.target_arch = "{self.arch}"}} {{'
-        function = f"func.func @kernel({', '.join(self._parameters)}) {{"
-        return "\n".join([heading, function, *self._lines, "return", "}", "}", ""])
+        entry = " attributes {pto.entry}" * bool(self._functions)
+        kernel = _function("kernel", self._parameters, entry, filter(None, self._lines))
+        return "\n".join([heading, *kernel, *self._functions, "}", ""])
 
     def run(self, blocks=1):
         load_pto(parse(self.text))[blocks](*self.arguments)
