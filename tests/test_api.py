@@ -24,6 +24,12 @@ def test_a_path_text_and_a_module_are_the_same_source():
     assert str(module) == printed
 
 
+def test_numpy_integers_are_integers():
+    assert tilewright.compile(KERNEL, "tts", blockify=np.int64(2)) == tilewright.compile(
+        KERNEL, "tts", blockify=2
+    )
+
+
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
@@ -33,6 +39,11 @@ def test_a_path_text_and_a_module_are_the_same_source():
         (lambda: tilewright.load(KERNEL, blockify="2"), "positive integer"),
         (lambda: tilewright.load(KERNEL, blockify=2, sanitize=True), "does not combine"),
         (lambda: tilewright.load("kernel.ttir"), r"pass pathlib.Path\('kernel.ttir'\)"),
+        (lambda: tilewright.load(str(EXAMPLE)), "pass pathlib.Path"),
+        (lambda: tilewright.load(tilewright.compile(KERNEL)), "lowered already"),
+        (lambda: tilewright.load(KERNEL, "reference")(ones(), ones(), ones(), 4), "needs a grid"),
+        (lambda: tilewright.load(KERNEL, "reference")[1](ones(), ones(), ones(), n=4), "but got n="),
+        (lambda: tilewright.check_passes(["cse"], EXAMPLE), "list of ModulePass instances"),
         (lambda: tilewright.load(None), "not NoneType"),
         (lambda: tilewright.load("tt.func private @f() { tt.return }"), "no public tt.func"),
         (lambda: tilewright.load("tt.func @f() { tt.return } tt.func @g() { tt.return }"), "keep just one"),

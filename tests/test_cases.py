@@ -59,6 +59,8 @@ def test_tolerance_applies_only_to_floats_that_the_launch_changed(folder):
     ("change", "reason"),
     [
         ({"version": 2}, "format version 2; this release reads up to 1"),
+        ({"version": "1"}, "'version' must be an integer"),
+        ({"args": [{"buffer": "b0", "dtype": "f32", "offset": 0.0}]}, "offset 0.0, which is not an integer"),
         ({"grid": [1.5]}, "one to three integers"),
         ({"rtol": -1}, "'rtol' must be a finite number"),
         ({"args": None}, "'args' must be a list"),
@@ -76,7 +78,7 @@ def test_damaged_launch_is_refused(folder, change, reason):
 
 def test_broken_json_is_refused_with_its_line(folder):
     (folder / "case.json").write_text('{\n  "grid": [1,]\n}')
-    with pytest.raises(tilewright.Error, match=r"case.json:2:\d+: error"):
+    with pytest.raises(tilewright.Error, match=r"case.json:2:\d+: error: this is not valid JSON"):
         read_case(folder)
 
 

@@ -14,6 +14,7 @@ from tilewright.dialects.tt.keywords import PADDINGS
 from tilewright.dialects.tt.types import is_float
 from tilewright.interpreters.triton.sanitizer import SanitizerError
 from tilewright.runtime.cases import KERNEL_FILE, read_case
+from tilewright.runtime.options import Options
 from tilewright.runtime.replay import replay
 from tilewright.syntax.printer import print_module
 from tilewright.transforms.builder import TileBuilder
@@ -47,6 +48,11 @@ def test_generic_form(folder):
     generic = print_module(tilewright.parse(folder / KERNEL_FILE), generic=True, locations=True)
     assert '"tt.func"' in generic
     assert_engine_replays(folder, "reference", generic)
+
+
+@pytest.mark.parametrize("folder", sample(cases(), 8), ids=case_id)
+def test_bisection_follows_the_native_pipeline_to_its_end(folder):
+    tilewright.check_passes(Options().engine_passes(), folder)
 
 
 def fill_unset_lanes(module):

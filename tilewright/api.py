@@ -34,9 +34,13 @@ def parse(source: Source) -> ModuleOp:
         return source.clone()
     if not isinstance(source, str | os.PathLike):
         raise Error(f"the source must be a path, IR text or a module, not {type(source).__name__}")
-    if isinstance(source, str) and source.endswith((".ttir", ".mlir", ".pto")) and "\n" not in source:
+    if isinstance(source, str) and _names_a_file(source):
         raise Error(f"a string is read as IR text; to read a file, pass pathlib.Path({source!r})")
     return reader.parse(source if isinstance(source, str) else Path(source))
+
+
+def _names_a_file(text: str) -> bool:
+    return "\n" not in text and (text.endswith((".ttir", ".mlir", ".pto")) or os.path.exists(text))
 
 
 def compile(source: Source, to: Level | None = None, *, blockify: int = 1, arch: Arch | None = None) -> str:
@@ -70,10 +74,14 @@ def check_passes(
 
     Raises `PassError`, naming the first pass after which a kernel no longer gives its recorded values.
     """
+    from xdsl.passes import ModulePass
+
     from tilewright.runtime.bisection import bisect
     from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
 
     check_choice("the level", level, Literal["tt", "tts"])
+    if not isinstance(passes, Sequence) or not all(isinstance(each, ModulePass) for each in passes):
+        raise Error(f"the passes must be a list of ModulePass instances, not {passes!r}")
     pipeline = [*(Options().passes_to("tts") if level == "tts" else ()), *passes]
     paths = [Path(path) for path in ([cases] if isinstance(cases, str | os.PathLike) else cases)]
     if not paths:

@@ -1,6 +1,9 @@
 """`tilewright check`, and the bisection of passes."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from support.commands import refusal, run
@@ -63,6 +66,15 @@ def test_goes_on_after_a_difference_and_after_a_damaged_case(tmp_path, wrong_cas
     assert "data.npz: is not a readable .npz archive" in out
     assert "b2: 10 of 10 f32 elements differ (argument 2); element 0 is 0.0, recorded as 100.0" in out
     assert out.endswith("1 passed, 2 failed\n")
+
+
+def test_report_is_utf8_in_an_ascii_locale(wrong_case):
+    (wrong_case / "kernel.ttir").write_bytes("tt.nonsense // größe".encode())
+    command = [sys.executable, "-c", "from tilewright.cli.main import main; main()", "check", wrong_case]
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = subprocess.run(command, env=environment, capture_output=True)
+    assert (result.returncode, result.stderr) == (1, b"")
+    assert "größe" in result.stdout.decode()
 
 
 def test_nothing_to_check_is_an_error(tmp_path):

@@ -71,6 +71,7 @@ def test_unusable_files_and_options(tmp_path):
     assert str(tmp_path) in refusal("tilewright", "compile", tmp_path)
     assert "cannot write" in refusal("tilewright", "compile", KERNEL, "-o", tmp_path / "no" / "out.mlir")
     assert "positive integer" in refusal("tilewright", "compile", KERNEL, "--blockify", 0)
+    assert "as in kernels.py:KERNEL" in refusal("tilewright", "compile", "kernels.py")
     assert "no function" in refusal("tilewright", "compile", "-", stdin="module {}")
 
 
@@ -89,6 +90,6 @@ def test_help_imports_nothing_heavy():
         "import atexit, sys; from tilewright.cli.main import main;"
         "atexit.register(lambda: print({'xdsl', 'numpy', 'llvmlite'} & set(sys.modules))); main()"
     )
-    out = subprocess.check_output([sys.executable, "-c", script, "--help"], text=True)
+    out = subprocess.check_output([sys.executable, "-c", script, "-h"], text=True)
     assert "explain" in out
     assert out.endswith("set()\n")

@@ -56,7 +56,7 @@ def test_negative_numbers_narrow_floats_and_files_of_one_name(tmp_path):
         ("3", [X, Y, OUT, "1.5"], "argument 3 (n) must be an integer"),
         ("3", [X, Y, OUT, 2**40], "does not fit i32"),
         ("3", [X, Y, "7", 10], "argument 2 (out) needs a .npy file"),
-        ("3", [X, KERNEL, OUT, 10], "argument 1 (y) needs a .npy file"),
+        ("3", [X, KERNEL, OUT, 10], "numpy.save did not write it"),
         ("3", [X, Y, OUT, 10, "--engin", "native"], "no option --engin"),
         ("3", [X, Y, OUT, 10, "--sanitize", "--engine", "native"], "part of the reference engine"),
         ("3", [X, Y, OUT, 11, "--sanitize"], "kernel.ttir:13:"),
@@ -81,6 +81,30 @@ def test_array_of_the_wrong_type_or_cut_short(tmp_path):
     assert "needs a .npy file" in refusal(
         "tilewright", "run", KERNEL, "--grid", 3, tmp_path / "x.npy", Y, OUT, 10
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("my data/größe (2).NPY", lambda file, x: np.save(file, x)),
+        ("big-endian.npy", lambda file, x: np.save(file, x.astype(">f4"))),
+        ("matrix.npy", lambda file, x: np.save(file, x.reshape(2, 5))),
+        ("version 3.npy", lambda file, x: np.lib.format.write_array(file, x, (3, 0))),
+    ],
+)
+def test_array_however_it_was_saved(tmp_path, name, save):
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    with path.open("wb") as file:
+        save(file, np.load(X))
+    words = ["tilewright", "run", KERNEL, "--grid", 3, "--engine", "reference"]
+    assert run(*words, path, Y, OUT, 10) == run(*words, X, Y, OUT, 10)
+
+
+def test_unusable_paths(tmp_path):
+    (loop := tmp_path / "loop.npy").symlink_to(loop)
+    words = ["tilewright", "run", KERNEL, "--grid", 3, "--engine", "reference"]
+    assert "needs a .npy file" in refusal(*words, loop, Y, OUT, 10)
+    assert "too long" in refusal(*words, X, Y, OUT, 10, "-o", "a" * 5000)
 
 
 @contextmanager

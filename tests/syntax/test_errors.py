@@ -61,8 +61,9 @@ def test_bad_op(line, column, reason):
         (KERNEL * 2, 24, 1, 'is the second symbol called "add"'),
         ('#loc = loc("k.py":1:1)\n', 1, 22, "holds aliases, but no op"),
         ("import triton\n", 1, 1, "unknown op 'import'"),
+        ("#b = #ttg.blocked<{order = [0]}>\n" + KERNEL, 1, 7, 'stage before, asm["ttir"]'),
     ],
-    ids=["cut short", "stray brace", "pasted twice", "only aliases", "python"],
+    ids=["cut short", "stray brace", "pasted twice", "only aliases", "python", "ttgir"],
 )
 def test_bad_file(text, line, column, reason):
     assert_refused(text, line, column, reason)

@@ -41,6 +41,8 @@ def _faults(folder: Path, options: Options, bisect: bool, progress: Progress) ->
     try:
         faults = replay(case, kernel, progress)
     except KernelError as error:
+        if options.sanitize:
+            raise
         faults = [str(error)]
     if faults and bisect:
         from tilewright.runtime import bisection

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Callable
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,7 +36,7 @@ def read_kernel(path: Path, signature: str | None) -> "ModuleOp":
     """The module in an IR file, or that of the `@triton.jit` function `SCRIPT.py:KERNEL`."""
     script, _, kernel = str(path).rpartition(":")
     if not script.endswith(".py"):
-        if path.suffix == ".py" and signature is not None:
+        if path.suffix == ".py":
             raise Error(f"name the kernel, as in {path}:KERNEL")
         if signature is not None:
             raise Error("--signature applies to SCRIPT.py:KERNEL only")
@@ -54,6 +55,7 @@ def write_output(path: Path | None, content: str | bytes) -> None:
     """Write a file whole or not at all. No path, or `-`, is standard output."""
     if path is None or str(path) == STANDARD_STREAM:
         sys.stdout.write(content if isinstance(content, str) else content.decode())
+        sys.stdout.flush()
         return
     data = content.encode() if isinstance(content, str) else content
     try:
@@ -70,10 +72,15 @@ def write_output(path: Path | None, content: str | bytes) -> None:
 
 def exit_status(command: Callable[[], object]) -> int:
     """Run `command`. Bad input and Ctrl-C end it without a traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         command()
     except Error as error:
         print(error, file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(Error(f"{error.filename}: {error.strerror}" if error.filename else str(error)), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED

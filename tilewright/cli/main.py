@@ -7,11 +7,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from tilewright.cli.files import exit_status, read_kernel, read_module, write_output
+from tilewright.cli.files import exit_status, read_kernel, write_output
 from tilewright.runtime.options import Arch, EngineName, Level, Options
 from tilewright.version import VERSION
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 File = Annotated[
     Path, Argument(metavar="FILE", help="Triton IR or PTO; - is standard input.", readable=False)
@@ -74,19 +79,21 @@ def _run(
         list[str] | None, Argument(metavar="ARG...", help="A number or a .npy file for each parameter.")
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write the changed arrays here, rather than print them.")
+        Path | None,
+        Option("-o", "--out", metavar="DIR", help="Write the changed arrays here, rather than print them."),
     ] = None,
     engine: Engine = None,
     blockify: Blockify = 1,
     arch: Chip = None,
     sanitize: Sanitize = False,
+    signature: Signature = None,
 ) -> None:
-    """Launch a kernel on numbers and .npy files."""
+    """Launch a kernel on numbers and .npy files. FILE may also be SCRIPT.py:KERNEL."""
     from tilewright.cli.run import parse_grid, refuse_options, run
 
     refuse_options([str(file), *(arguments or [])])
     sizes = parse_grid(grid)
-    kernel = Options(engine, blockify, arch, sanitize).load(read_module(file))
+    kernel = Options(engine, blockify, arch, sanitize).load(read_kernel(file, signature))
     run(kernel, sizes, arguments or [], out)
 
 

@@ -1,6 +1,7 @@
 """`tilewright run`: launching a kernel on numbers and `.npy` files."""
 
 import io
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ def parse_grid(text: str) -> Grid:
 def run(kernel: Kernel, grid: Grid, words: Sequence[str], out: Path | None) -> None:
     """A file that is named twice is one array, as a variable that is passed twice is."""
     check_count(kernel.signature, len(words))
-    arrays: dict[Path, np.ndarray] = {}
+    arrays: dict[str, np.ndarray] = {}
     files: dict[int, Path] = {}
     arguments: list[object] = []
     for position, (parameter, word) in enumerate(zip(kernel.signature.parameters, words)):
@@ -43,7 +44,7 @@ def run(kernel: Kernel, grid: Grid, words: Sequence[str], out: Path | None) -> N
         if parameter.kind == "scalar":
             arguments.append(_number(word, parameter, label))
             continue
-        path = Path(word).resolve()
+        path = os.path.realpath(word)
         if path not in arrays:
             arrays[path], files[position] = _array(Path(word), parameter, label), Path(word)
         arguments.append(arrays[path])
@@ -72,11 +73,15 @@ def _number(word: str, parameter: Parameter, label: str) -> int | float:
 def _array(path: Path, parameter: Parameter, label: str) -> np.ndarray:
     try:
         with path.open("rb") as file:
+            if not file.peek().startswith(np.lib.format.MAGIC_PREFIX):
+                raise ValueError("numpy.save did not write it")
             array = np.lib.format.read_array(file)
     except OSError as error:
         raise LaunchError(f"{label} needs a .npy file: {path}: {error.strerror}") from None
     except (ValueError, EOFError, MemoryError, SyntaxError, TokenError) as error:
         raise LaunchError(f"{label} needs a .npy file: {path}: {error}") from None
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
     # The format has no name for bf16 or f8: NumPy saves them as raw bytes.
     dtype = DTYPES[parameter.dtype]
     is_raw = array.dtype == np.dtype(f"V{dtype.itemsize}")

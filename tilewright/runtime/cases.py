@@ -73,7 +73,9 @@ def read_case(folder: Path) -> Case:
     path = folder / LAUNCH_FILE
     launch = _read_json(path)
     version = launch.get("version", 1)
-    if version not in range(1, FORMAT_VERSION + 1):
+    if not isinstance(version, int):
+        raise Error(f"{path}: 'version' must be an integer, not {version!r}")
+    if not 1 <= version <= FORMAT_VERSION:
         raise Error(f"{path}: has format version {version!r}; this release reads up to {FORMAT_VERSION}")
     before, after = _read_buffers(folder / DATA_FILE)
     try:
@@ -94,7 +96,8 @@ def _read_json(path: Path) -> dict[str, Any]:
     try:
         launch = json.loads(path.read_bytes())
     except json.JSONDecodeError as error:
-        raise Error(error.msg, Position(str(path), error.lineno, error.colno)) from None
+        reason = f"this is not valid JSON: {error.msg}" if error.doc.strip() else "the file is empty"
+        raise Error(reason, Position(str(path), error.lineno, error.colno)) from None
     except OSError as error:
         raise Error(f"{path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
@@ -146,7 +149,9 @@ def _fault_in_argument(entry: Any, buffers: dict[str, np.ndarray]) -> str | None
     name, offset = entry["buffer"], entry.get("offset", 0)
     if not isinstance(name, str) or name not in buffers:
         return f"points into {name!r}, but {DATA_FILE} has no {name}_before"
-    if not isinstance(offset, int) or not 0 <= offset * DTYPES[dtype].itemsize <= buffers[name].size:
+    if not isinstance(offset, int):
+        return f"has offset {offset!r}, which is not an integer"
+    if not 0 <= offset * DTYPES[dtype].itemsize <= buffers[name].size:
         return f"has offset {offset!r}, which is outside {name}"
     if ("shape" in entry) != ("strides" in entry):
         return "needs both 'shape' and 'strides', or neither"

@@ -1,8 +1,9 @@
 """A kernel ready to launch. Imports no xDSL."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
+from tilewright.errors import LaunchError
 from tilewright.runtime.arguments import Arguments, Grid, bind, check_grid
 from tilewright.runtime.signature import Signature
 
@@ -22,7 +23,19 @@ class Kernel:
 
     def __getitem__(self, grid: int | Sequence[int]) -> Callable[..., None]:
         sizes = check_grid(grid)
-        return lambda *arguments: self.launch(sizes, arguments)
+
+        def launch(*arguments: Any, **named: Any) -> None:
+            if named:
+                raise LaunchError(f"{self.signature.name} takes arguments by position, but got {min(named)}=")
+            self.launch(sizes, arguments)
+
+        return launch
+
+    def __call__(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise LaunchError(f"{self.signature.name} needs a grid, as in kernel[4, 2](...)")
+
+    # Python would otherwise iterate by `__getitem__`, over two billion grids.
+    __iter__ = None
 
     def launch(self, grid: Sequence[int], arguments: Sequence[Any], progress: Progress | None = None) -> None:
         sizes = check_grid(grid)

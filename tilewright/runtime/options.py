@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Literal, get_args
 
 from tilewright.errors import CompileError, Error
@@ -30,8 +31,9 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("the engine", self.engine, EngineName)
         check_choice("arch", self.arch, Arch)
-        if not isinstance(self.blockify, int) or self.blockify < 1:
+        if not isinstance(self.blockify, Integral) or self.blockify < 1:
             raise Error(f"blockify must be a positive integer, not {self.blockify!r}")
+        object.__setattr__(self, "blockify", int(self.blockify))
         if self.sanitize and self.engine not in (None, "reference"):
             raise Error(f"the sanitizer is part of the reference engine, not of the {self.engine} engine")
         if self.sanitize and self.blockify > 1:
@@ -111,10 +113,13 @@ class Options:
 
     def is_pto(self, module: ModuleOp) -> bool:
         names = {op.name for op in module.walk()}
-        if any(name.startswith(("tt.", "tts.")) for name in names):
+        dialects = {name.partition(".")[0] for name in names}
+        if dialects & {"tt", "tts"}:
             return False
         if "func.func" not in names:
             raise CompileError("the input holds no function")
+        if dialects & {"linalg", "bufferization", "tensor"} and "pto" not in dialects:
+            raise CompileError("the input is neither Triton IR nor PTO: it has been lowered already")
         if self.blockify > 1:
             raise Error("blockify applies to Triton IR, and the input holds none")
         return True

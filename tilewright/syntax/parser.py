@@ -37,6 +37,7 @@ _COMMON_TYPE = re.compile(r"(?:tensor|!tt\.ptr)<[\w!.]*+(?:<\w*+>)?>|(?:[if]\d++
 _NUMBERING = re.compile(r"(?:_[0-9]++)++$")
 _LOOP_HINT = "llvm.loop_annotation"
 """Advice to Triton's own LLVM, in attributes that xDSL cannot hold. It is read and dropped."""
+_GPU_DIALECTS = ("ttg.", "ttng.", "triton_gpu.")
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]")
 _UNEXPECTED_TYPE = re.compile(r"Unexpected attribute (.*)")
 _AFTER_AN_OP = {
@@ -129,6 +130,9 @@ class TritonParser(Parser):
         if attr_name.startswith("llvm.loop_") and self._current_token.kind is MLIRTokenKind.LESS:
             self._parse_dialect_symbol_body()
             return UnitAttr()
+        if attr_name.startswith(_GPU_DIALECTS):
+            reason = f'{attr_name} is of Triton\'s GPU stage; give the IR of the stage before, asm["ttir"]'
+            self.raise_error(reason, self._text.rfind(attr_name, 0, self.pos))
         return super()._parse_dialect_type_or_attribute_body(
             attr_name, is_type, is_opaque, starting_opaque_pos
         )
