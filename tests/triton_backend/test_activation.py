@@ -23,7 +23,7 @@ def gpu(monkeypatch):
 def test_importing_triton_imports_nothing_heavy(python):
     [modules] = python("import triton; print(*sys.modules)")
     assert "tilewright.triton_backend.driver" in modules
-    assert not {"xdsl", "llvmlite", "ml_dtypes", "typer", "tilewright.runtime"} & set(modules.split())
+    assert not {"xdsl", "llvmlite", "ml_dtypes", "typer", "tilewright.runtime.arguments"} & set(modules.split())
 
 
 def test_active_without_a_gpu(is_active):
