@@ -4,9 +4,11 @@ import logging
 
 import numpy as np
 import pytest
-from support.bench import assert_same_outcome, outcome, rewritten, sketch
+from support.bench import assert_same_outcome, native, outcome, rewritten, sketch
 from support.blockify_patterns import KERNELS
-from support.corpus import SHARED, needs_shared
+from support.corpus import SHARED, case_id, cases, needs_shared, sample
+from support.engines import each_engine
+from support.recorded import assert_engine_replays
 
 import tilewright
 from tilewright.analysis.explanation import explain_accesses
@@ -17,7 +19,6 @@ from tilewright.pipelines.structured import structured_passes
 from tilewright.syntax.printer import print_module
 from tilewright.transforms.blockify.auto_blockify import AutoBlockifyPass
 
-ENGINES = ["reference"]
 ONE_AXIS = [((7,), 5, 3), ((1,), 2, 0), ((6,), 3, 1)]
 SEVERAL_AXES = [(grid, 5, 3) for grid in [(3, 4, 2), (1, 3, 1), (1, 1, 4), (2, 1, 3), (5, 2, 1), (7, 1, 1)]]
 
@@ -37,7 +38,7 @@ def test_batching_keeps_the_values(name):
     text = batched(source, 3)
     assert "auto_blockify_size = 3" in text
     assert text.count("auto_blockify_loop") == lane_loops
-    kernels = {"3, as printed": tilewright.load(text, engine="reference")}
+    kernels = {"3, as printed": tilewright.load(text, engine="reference"), "3, native": native(source, 3)}
     for size in (2, 8, 32):
         kernels[f"{size}, as views"] = rewritten(source, structured_passes(size))
     assert_same_outcome(source, kernels, launches_of(name))
@@ -91,15 +92,25 @@ def wait_for_the_neighbour(k):
     k.store(k.out, k.pid() + 1)
 
 
+def look_back_with_plain_loads(k):
+    k.repeat([k.pid()], lambda i: i > 0, lambda i: [i - k.load(k.out + i)])
+    k.store(k.out + k.pid() + 1, 1)
+
+
 def print_the_id(k):
     k.lines.append(f'tt.print "id: " {{hex = false, isSigned = array<i32: 1>}} : {k.pid()} : i32')
     k.show(k.pid())
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@each_engine
 @pytest.mark.parametrize(
     ("build", "reason"),
-    [(spin_lock, "may wait"), (wait_for_the_neighbour, "may wait"), (print_the_id, "prints")],
+    [
+        (spin_lock, "may wait"),
+        (wait_for_the_neighbour, "may wait"),
+        (look_back_with_plain_loads, "may wait"),
+        (print_the_id, "prints"),
+    ],
 )
 def test_kernel_that_is_left_unbatched_gets_a_remark(build, reason, engine, caplog):
     source = sketch(build)
@@ -112,7 +123,7 @@ def test_kernel_that_is_left_unbatched_gets_a_remark(build, reason, engine, capl
     assert_same_outcome(source, {engine: tilewright.load(source, engine=engine, blockify=4)}, ONE_AXIS)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@each_engine
 def test_batched_kernel_is_not_batched_again(engine, caplog):
     source = sketch(KERNELS["counts_by_xyz"][0])
     twice = tilewright.load(batched(source, 3), engine=engine, blockify=2)
@@ -127,7 +138,8 @@ tt.func private @count(%out: !tt.ptr<i32>) attributes {noinline = true} {
   %old = tt.atomic_rmw add, acq_rel, gpu, %cell, %one : (!tt.ptr<i32>, i32) -> i32
   tt.return
 }
-tt.func public @kernel(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %i: !tt.ptr<i32>, %out: !tt.ptr<i32>, %n: i32, %m: i32) {
+tt.func public @kernel(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %i: !tt.ptr<i32>, %out: !tt.ptr<i32>,
+                       %n: i32, %m: i32) {
   %id = tt.get_program_id x : i32
   tt.call @count(%out) : (!tt.ptr<i32>) -> ()
   %past = arith.cmpi sge, %id, %n : i32
@@ -141,14 +153,14 @@ tt.func public @kernel(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %i: !tt.ptr<i32>, %ou
 """
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@each_engine
 def test_early_return_and_callees_need_no_lane_loop(engine):
     assert "auto_blockify_loop" not in batched(EARLY_RETURN, 4)
     arrays = outcome(tilewright.load(EARLY_RETURN, engine=engine, blockify=4), (7,), 5, 0)
     assert arrays[arrays.size - 4 * 4096 :][:9].tolist() == [2, 2, 2, 2, 2, 1, 1, 0, 0]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@each_engine
 def test_assertion_fails_in_a_live_lane(engine):
     def build(k):
         k.lines.append(f'tt.assert {k.pid() < k.n}, "too far" : i1')
@@ -168,7 +180,7 @@ def test_rewritten_ops_keep_their_locations():
 
 
 @needs_shared
-@pytest.mark.parametrize("engine", ENGINES)
+@each_engine
 @pytest.mark.parametrize("piece", ["00", "01"])
 def test_triton_ascends_own_inputs(piece, engine):
     path = SHARED / f"peer-inputs/triton-ascend/autoblockify/AutoBlockify__auto_blockify__{piece}.mlir"
@@ -177,3 +189,10 @@ def test_triton_ascends_own_inputs(piece, engine):
     array = np.ones(64, np.float32)
     tilewright.load(text, engine=engine)[7, 9](array)
     assert array.tolist() == [0] * 56 + [1] * 8
+
+
+@needs_shared
+@pytest.mark.parametrize(("engine", "size"), [("reference", 3), ("reference", 8), ("native", 3)])
+@pytest.mark.parametrize("folder", sample(cases(), 16), ids=case_id)
+def test_recorded_cases(folder, engine, size):
+    assert_engine_replays(folder, engine, blockify=size)

@@ -1,4 +1,4 @@
-"""Kinds of kernel that break other compilers, against NumPy. Addresses and masks are in test_pointer_patterns."""
+"""Kinds of kernel that break other compilers, against NumPy. Addresses and masks have their own file."""
 
 import ctypes
 import itertools
@@ -7,7 +7,7 @@ import mmap
 import ml_dtypes
 import numpy as np
 import pytest
-from support.bench import rewritten
+from support.bench import native, rewritten
 from support.sketch import Sketch
 
 import tilewright
@@ -17,6 +17,8 @@ LOADERS = {
     "reference": lambda source: tilewright.load(source, engine="reference"),
     "views": lambda source: rewritten(source, structured_passes()),
     "batched": lambda source: rewritten(source, structured_passes(blockify=3)),
+    "native": native,
+    "batched native": lambda source: native(source, blockify=3),
 }
 
 

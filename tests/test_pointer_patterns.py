@@ -1,7 +1,7 @@
 """Each kind of address and mask gets the view that it should, and reads what it read before."""
 
 import pytest
-from support.bench import assert_same_outcome, rewritten, sketch
+from support.bench import assert_same_outcome, native, rewritten, sketch
 from support.pointer_patterns import PATTERNS
 
 import tilewright
@@ -31,6 +31,8 @@ def test_views_keep_the_values(name):
     kernels = {
         "views": rewritten(source, structured_passes()),
         "batched views": rewritten(source, structured_passes(blockify=2)),
+        "native": native(source),
+        "batched native": native(source, blockify=2),
     }
     assert_same_outcome(source, kernels, LAUNCHES)
 

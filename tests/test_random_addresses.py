@@ -1,9 +1,9 @@
-"""Random address arithmetic and masks, in random control flow, read the same through views and when batched."""
+"""Random addresses and masks, in random control flow, read the same through views, batched and native."""
 
 import random
 
 import pytest
-from support.bench import assert_same_outcome, rewritten, sketch
+from support.bench import assert_same_outcome, native, rewritten, sketch
 from support.corpus import FULL
 
 from tilewright.pipelines.structured import structured_passes
@@ -101,4 +101,5 @@ def test_random_reads(seed):
 
     source = sketch(build)
     kernels = {f"blockify {size}": rewritten(source, structured_passes(size)) for size in (1, 3)}
+    kernels["native"] = native(source, blockify=1 + seed % 2)
     assert_same_outcome(source, kernels, LAUNCHES)

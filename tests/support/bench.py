@@ -54,6 +54,10 @@ def assert_same_outcome(source, kernels, launches):
             np.testing.assert_array_equal(outcome(kernel, *launch), arrays, err_msg=f"{name} on {launch}")
 
 
+def native(source, blockify=1):
+    return tilewright.load(source, engine="native", blockify=blockify)
+
+
 def rewritten(source, passes):
     """The reference engine on what `passes` make of `source`."""
     return tilewright.load(run_passes(tilewright.parse(source), passes), engine="reference")

@@ -131,7 +131,8 @@ def rearrangements(k):
 @kernel()
 def gather_and_division_in_spare_lanes(k):
     values, indices = tile(k, 16), k.load(k.x + k.pid() * 2 + k.arange(2)) - 4097
-    text = f"tt.gather {values}[{indices}] {{axis = 0 : i32}} : ({values.type}, {indices.type}) -> {indices.type}"
+    types = f"({values.type}, {indices.type}) -> {indices.type}"
+    text = f"tt.gather {values}[{indices}] {{axis = 0 : i32}} : {types}"
     k.show(k.op(text, (2,), "i32") + 1000 // (indices + 1))
 
 
@@ -174,6 +175,31 @@ def assertion_that_spare_lanes_would_fail(k):
     holds = k.pid() < k.op("tt.get_num_programs x : i32", (), "i32")
     k.lines.append(f'tt.assert {holds}, "a spare lane ran" : i1')
     k.show(k.pid() + 1)
+
+
+@kernel(lane_loops=1)
+def counts_by_an_id_that_only_a_divergent_loop_reads(k):
+    k.loop(k.pid() % 3 + 1, [], lambda i: k.atomic("add", k.out + k.pid("y") * 4 + k.pid("z"), i + 1))
+
+
+@kernel(lane_loops=1)
+def id_read_in_the_body_of_a_reduction(k):
+    larger = lambda left, right: [k.binary("maxsi", k.binary("maxsi", left, right), k.pid())]  # noqa: E731
+    k.show(*k.combine([k.arange(4)], 0, larger))
+
+
+@kernel(lane_loops=1)
+def assertion_in_the_body_of_a_reduction(k):
+    def checked_sum(left, right):
+        k.lines.append(f'tt.assert {left > 0}, "a spare lane ran" : i1')
+        return [left + right]
+
+    k.show(*k.combine([k.load(k.x + k.pid() * 4 + k.arange(4))], 0, checked_sum))
+
+
+@kernel(lane_loops=1)
+def search_through_memory_that_is_only_read(k):
+    k.show(*k.repeat([k.pid()], lambda i: k.load(k.index + i) > 3, lambda i: [i + 1]))
 
 
 SPLIT_IDS = {

@@ -12,7 +12,7 @@ def pattern(form, mask="none"):
 
 
 def read(name, form, mask, arguments):
-    """A kernel that is one load. `arguments(k, i, r, c)` gives its pointer, and its mask and `other` if any."""
+    """A kernel that is one load. `arguments(k, i, r, c)` gives its pointer, and any mask and `other`."""
 
     def build(k):
         found = arguments(k, k.pid() * 16 + k.arange(16), *k.grid(4, 8))
@@ -43,8 +43,14 @@ ADDRESSES = {
     "split_by_reshape": ("strided", lambda k, i, r, c: (k.x + i * k.m).reshape(2, 8)),
     "merged_by_reshape": ("strided", lambda k, i, r, c: (k.x + (r * 8 + c) * k.m).reshape(32)),
     "unevenly_merged": ("gather", lambda k, i, r, c: (k.x + r * k.n + c).reshape(32)),
-    "widened_part_way": ("strided", lambda k, i, r, c: k.x + ((r - 2).wide() * k.n.wide() + (c - k.m).wide())),
-    "start_that_wraps": ("strided", lambda k, i, r, c: k.x + (i + (k.n + 2**30 + 2**30 + 100) + (k.m * 0 - 2**31))),
+    "widened_part_way": (
+        "strided",
+        lambda k, i, r, c: k.x + ((r - 2).wide() * k.n.wide() + (c - k.m).wide()),
+    ),
+    "start_that_wraps": (
+        "strided",
+        lambda k, i, r, c: k.x + (i + (k.n + 2**30 + 2**30 + 100) + (k.m * 0 - 2**31)),
+    ),
     "far_apart_and_back": ("strided", lambda k, i, r, c: k.x + (i.wide() + 2**40) + (k.n.wide() - 2**40)),
     "truncated": ("strided", lambda k, i, r, c: k.x + (i.wide() + 2**32).cast("arith.trunci", "i32")),
     "wrapped_in_a_byte": ("indexed", lambda k, i, r, c: k.x + narrow(i * 9 + 100, "i8")),
@@ -62,15 +68,25 @@ ADDRESSES = {
     "floor_division": ("indexed", lambda k, i, r, c: k.x + floor_divide(k, i - 20, 3)),
     "shifts_and_bits": ("indexed", lambda k, i, r, c: k.x + (i >> 2) * k.n + (i & 3)),
     "clamped": ("indexed", lambda k, i, r, c: k.x + k.binary("minsi", k.binary("maxsi", i - 3, 0), k.n)),
+    "times_a_flag": ("indexed", lambda k, i, r, c: k.x + i * (i < k.n).cast("arith.extui", "i32")),
     "steps_past_the_modulus": ("gather", lambda k, i, r, c: k.x + i * 7 % 5),
     "squares": ("gather", lambda k, i, r, c: k.x + i * i),
     "hash": ("indexed", lambda k, i, r, c: k.x + (r * 1103515245 >> 23) * 8 + c),
     "loaded": ("gather", lambda k, i, r, c: k.x + k.load(k.index + r * 8 + c)),
     "loaded_rows": ("indexed", lambda k, i, r, c: k.x + k.load(k.index + r) * k.n + c),
-    "loaded_rows_transposed": ("indexed", lambda k, i, r, c: (k.x + k.load(k.index + r) * k.n + c).permute(1, 0)),
+    "loaded_rows_transposed": (
+        "indexed",
+        lambda k, i, r, c: (k.x + k.load(k.index + r) * k.n + c).permute(1, 0),
+    ),
     "loaded_transposed": ("gather", lambda k, i, r, c: (k.x + k.load(k.index + r * 8 + c)).permute(1, 0)),
-    "loaded_rows_and_columns": ("gather", lambda k, i, r, c: k.x + k.load(k.index + r) * 16 + k.load(k.index + c)),
-    "loaded_far_and_back": ("indexed", lambda k, i, r, c: k.x + (k.load(k.index + r) + 2**30 + c - 2**30) * 64),
+    "loaded_rows_and_columns": (
+        "gather",
+        lambda k, i, r, c: k.x + k.load(k.index + r) * 16 + k.load(k.index + c),
+    ),
+    "loaded_far_and_back": (
+        "indexed",
+        lambda k, i, r, c: k.x + (k.load(k.index + r) + 2**30 + c - 2**30) * 64,
+    ),
     "far_start_and_loaded_rows": (
         "indexed",
         lambda k, i, r, c: k.x + ((c + (k.n + 2**30) - 2**30) * 64 + k.load(k.index + r)),
@@ -79,12 +95,24 @@ ADDRESSES = {
     "selected_tile": ("strided", lambda k, i, r, c: k.where(k.m > 0, k.x + i, k.y + i * 2)),
     "selected_by_lane": ("indexed", lambda k, i, r, c: k.where(i < k.n, k.x + i, k.x + i * 2)),
     "selected_bases_by_lane": ("indexed", lambda k, i, r, c: k.where(i < k.n, k.x + i, k.y + i) + 1),
-    "through_an_integer": ("strided", lambda k, i, r, c: (address(k.x + i) + 8).cast("tt.int_to_ptr", "*i32")),
-    "scalar_integer": ("strided", lambda k, i, r, c: (address(k.x + k.n) + 8).cast("tt.int_to_ptr", "*i32") + i),
-    "widened_pointers": ("strided", lambda k, i, r, c: (k.x.cast("tt.bitcast", "*i8") + i * 4).cast("tt.bitcast", "*i32") + 1),
-    "narrowed_and_back": ("strided", lambda k, i, r, c: ((k.x + i).cast("tt.bitcast", "*i16") + 2).cast("tt.bitcast", "*i32")),
+    "through_an_integer": (
+        "strided",
+        lambda k, i, r, c: (address(k.x + i) + 8).cast("tt.int_to_ptr", "*i32"),
+    ),
+    "scalar_integer": (
+        "strided",
+        lambda k, i, r, c: (address(k.x + k.n) + 8).cast("tt.int_to_ptr", "*i32") + i,
+    ),
+    "widened_pointers": (
+        "strided",
+        lambda k, i, r, c: (k.x.cast("tt.bitcast", "*i8") + i * 4).cast("tt.bitcast", "*i32") + 1,
+    ),
+    "narrowed_and_back": (
+        "strided",
+        lambda k, i, r, c: ((k.x + i).cast("tt.bitcast", "*i16") + 2).cast("tt.bitcast", "*i32"),
+    ),
     "scalar": ("scalar", lambda k, i, r, c: k.x + k.n + k.pid()),
-}  # fmt: skip
+}
 for name, (form, arguments) in ADDRESSES.items():
     read(name, form, "none", arguments)
 
@@ -132,6 +160,15 @@ TILE_MASKS = {
 }
 for name, (mask, arguments) in TILE_MASKS.items():
     read(f"mask_{name}", "strided", mask, arguments)
+read(
+    "mask_flat_over_runs", "indexed", "intervals", lambda k, i, r, c: (k.x + (r * 8 + c) % 5, r * 8 + c < k.n)
+)
+read(
+    "mask_flat_and_loaded",
+    "gather",
+    "predicate",
+    lambda k, i, r, c: (k.x + (at := k.load(k.index + r * 8 + c)), (r * 8 + c < k.n) & (at > 3)),
+)
 read("mask_scalar", "scalar", "predicate", lambda k, i, r, c: (k.x + k.n, k.m > 0, 5))
 
 

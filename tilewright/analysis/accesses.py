@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from math import prod
 
-from tilewright.analysis.forms import Form, Move, Term
-from tilewright.analysis.masks import Inequality, Mask
+from tilewright.analysis.forms import Form, Move, Term, long_axes
+from tilewright.analysis.masks import Inequality, Mask, Predicate
 
 
 @dataclass(frozen=True)
@@ -45,20 +45,36 @@ def _merged(offsets: Form, mask: Mask, first: int, last: int) -> tuple[Form, Mas
     shape = offsets.shape
     merged_shape = (*shape[:first], prod(shape[first : last + 1]), *shape[last + 1 :])
     move = Move.of_reshape(shape, merged_shape)
-    merged_offsets = offsets.moved(move)
-    if merged_offsets is None:
+    linear = replace(offsets, terms=()).moved(move)
+    terms = [_merged_term(term, move, first, last) for term in offsets.terms]
+    predicates = [_merged_predicate(predicate, move, first, last) for predicate in mask]
+    if linear is None or None in terms or None in predicates:
         return None
-    predicates = []
-    for predicate in mask:
-        inequalities = [
-            _merged_inequality(inequality, move, first, last) for inequality in predicate.inequalities
-        ]
-        moved = predicate.moved(move) or replace(predicate, inequalities=tuple(filter(None, inequalities)))
-        spans = [len(inequality.lanes.varying_axes) for inequality in moved.inequalities]
-        if moved.term is predicate.term and (not spans or spans != [1] * len(inequalities)):
-            return None
-        predicates.append(moved)
-    return merged_offsets, tuple(predicates)
+    return replace(linear, terms=tuple(filter(None, terms))), tuple(filter(None, predicates))
+
+
+def _merged_term(term: Term, move: Move, first: int, last: int) -> Term | None:
+    """A tensor that lies on all of the merged axes, in order, only has to be reshaped."""
+    if (moved := term.moved(move)) is not None:
+        return moved
+    *outer, inner = (axis for axis in long_axes(move.source) if first <= axis <= last)
+    if not {*outer, inner}.issubset(term.axes) or list(term.axes) != sorted(term.axes):
+        return None
+    places = {**move.kept, inner: first}
+    axes = tuple(places[axis] for axis in term.axes if axis in places)
+    return replace(term, axes=axes, runs=frozenset(places[axis] for axis in term.runs if axis in places))
+
+
+def _merged_predicate(predicate: Predicate, move: Move, first: int, last: int) -> Predicate | None:
+    """None if the predicate would be lost, or its intervals."""
+    if (moved := predicate.moved(move)) is not None:
+        return moved
+    if not predicate.inequalities:
+        term = _merged_term(predicate.term, move, first, last)
+        return term and Predicate(term)
+    found = [_merged_inequality(inequality, move, first, last) for inequality in predicate.inequalities]
+    intervals = tuple(each for each in found if each is not None and len(each.lanes.varying_axes) == 1)
+    return replace(predicate, inequalities=intervals) if len(intervals) == len(found) else None
 
 
 def _merged_inequality(inequality: Inequality, move: Move, first: int, last: int) -> Inequality | None:

@@ -118,6 +118,11 @@ def operations(op: Operation) -> list[Operation]:
     return found
 
 
+def captured_values(op: Operation) -> list[SSAValue]:
+    """The values from outside `op` that are used inside it."""
+    return [value for inner in operations(op) for value in inner.operands if not op.is_ancestor(value.owner)]
+
+
 def _influenced(user: Operation, position: int) -> Iterator[SSAValue]:
     if not is_flow(user):
         yield from user.results

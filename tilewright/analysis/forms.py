@@ -33,7 +33,7 @@ class Term:
 
     tensor: SSAValue | Component
     axes: tuple[int, ...]
-    """Where each long axis of the tensor lies in the tile."""
+    """Where each long axis of the tensor lies in the tile. If they are in order, some may have merged."""
     coefficient: Polynomial = ONE
     runs: frozenset[int] = field(default=frozenset(), compare=False)
     """The axes on which it advances in even steps, but for occasional breaks."""

@@ -39,18 +39,16 @@ def find_id_splits(function: Operation) -> IdSplits:
             moving[result] = op.axis_number
         elif fixed.issuperset(op.operands):
             fixed.add(result)
-        elif len(others := [value for value in op.operands if value not in fixed]) > 1:
-            continue
-        elif (axis := moving.get(others[0])) is None or bit_width(result.type) < OFFSET_WIDTH:
-            continue
-        elif isinstance(op, _DIVISIONS) and op.operands[1] in fixed and result in in_addresses:
-            splits.axes[op] = axis
-            if type(op) in QUOTIENT_OF:
-                moving[result] = axis
-            else:
+        elif len(others := [value for value in op.operands if value not in fixed]) == 1:
+            if (axis := moving.get(others[0])) is None or bit_width(result.type) < OFFSET_WIDTH:
+                continue
+            is_split = isinstance(op, _DIVISIONS) and op.operands[1] in fixed and result in in_addresses
+            if is_split:
+                splits.axes[op] = axis
+            if is_split and type(op) not in QUOTIENT_OF:
                 fixed.add(result)
-        elif _keeps_the_step(op, others[0]):
-            moving[result] = axis
+            elif is_split or _keeps_the_step(op, others[0]):
+                moving[result] = axis
     needed = contributors(function, (op.results[0] for op in splits.axes))
     splits.recipe = [op for op in ops if op.results and op.results[0] in needed]
     return splits

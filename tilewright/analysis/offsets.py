@@ -309,6 +309,13 @@ def _divisor(op: Operation, right: Form) -> int | None:
     return number or None
 
 
+def _is_flag(form: Form) -> bool:
+    """Whether `form` is a widened boolean, by which Inductor multiplies in place of a `select`."""
+    if len(form.terms) != 1 or any(form.strides) or not isinstance(tensor := form.terms[0].tensor, SSAValue):
+        return False
+    return isinstance(tensor.owner, arith.ExtUIOp) and bit_width(tensor.owner.operands[0].type) == 1
+
+
 def _axes_without_runs(op: Operation, forms: list[Form]) -> set[int]:
     """The axes on which `op` breaks up whatever runs its operands have."""
     left, right = forms[0], forms[-1]
@@ -317,7 +324,7 @@ def _axes_without_runs(op: Operation, forms: list[Form]) -> set[int]:
     if isinstance(op, _BITWISE) and bit_width(op.results[0].type) == 1:
         return set()
     if isinstance(op, arith.MuliOp):
-        return left.varying_axes & right.varying_axes
+        return set() if any(map(_is_flag, forms)) else left.varying_axes & right.varying_axes
     if isinstance(op, arith.ShLIOp):
         return right.varying_axes
     if isinstance(op, (*_QUOTIENTS, *_REMAINDERS)):

@@ -24,6 +24,14 @@ from tilewright.dialects.upstream import arith
 _Op = TypeVar("_Op", bound=Operation)
 Operand = SSAValue | int | float
 """A Python number stands for a constant of the other operand's type."""
+_AXIS_HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
+
+
+def pass_on_attributes(old: Operation, new: Operation | Block) -> None:
+    """Give `new` the extra attributes of `old`, but for the hints that hold only for the shape of `old`."""
+    if old.attributes:
+        assert isinstance(new, Operation)
+        new.attributes |= {name: value for name, value in old.attributes.items() if name not in _AXIS_HINTS}
 
 
 class TileBuilder:

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_type
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.builder import TileBuilder
+from tilewright.transforms.builder import TileBuilder, pass_on_attributes
 
 
 def literal(value: SSAValue | int) -> SSAValue | int:
@@ -169,6 +169,7 @@ def _computed_first(op: Operation) -> SSAValue | None:
         for value in op.operands
     ]
     early = b.make(op.__class__, operands, tile_type(shape, element_of(type)), **op.properties)
+    pass_on_attributes(op, early.owner)
     return (b.reshape if kind is tt.ReshapeOp else b.broadcast)(early, shape_of(type))
 
 

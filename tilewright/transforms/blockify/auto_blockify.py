@@ -79,10 +79,19 @@ def _remark(function: tt.FuncOp, op: Operation, reason: str) -> None:
     _LOG.warning("%sremark: '%s' is left unbatched: %s", place, function.sym_name.data, reason)
 
 
+def _read_ids_first(function: tt.FuncOp) -> set[int]:
+    """Move the reads of ids out of all regions, which may be copied as they are. Returns their axes."""
+    reads = [op for op in operations(function) if isinstance(op, tt.GetProgramIdOp)]
+    for read in reversed(reads):
+        read.detach()
+        Rewriter.insert_op(read, InsertPoint.at_start(function.body.block))
+    return {read.axis_number for read in reads}
+
+
 def _batch(function: tt.FuncOp, size: int) -> None:
     body = function.body.block
     end = terminator(body)
-    axes = {op.axis_number for op in operations(function) if isinstance(op, tt.GetProgramIdOp)}
+    axes = _read_ids_first(function)
     # The batched body grows in a block of its own, beside the ops that it is made from.
     batched = Block()
     b, line = open_line(TileBuilder(function).at_end(batched), axes, size)

@@ -11,9 +11,7 @@ from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.limits import MAX_TILE_ELEMENTS, MAX_TILE_RANK
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.blockify.lines import Line
-from tilewright.transforms.builder import TileBuilder
-
-_AXIS_HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
+from tilewright.transforms.builder import TileBuilder, pass_on_attributes
 
 
 @dataclass(frozen=True)
@@ -77,16 +75,17 @@ class Batch:
         self.widened(tile_type(shape_of(value.type), i1))
         return self.spread(self.live, shape_of(value.type))
 
-    def define(self, *results: SSAValue) -> None:
-        for old, new in zip(self.op.results, results, strict=True):
+    def bind(self, originals: Iterable[SSAValue], twins: Iterable[SSAValue]) -> None:
+        for old, new in zip(originals, twins, strict=True):
             self.values[old] = new
             new.name_hint = new.name_hint or old.name_hint
 
+    def define(self, *results: SSAValue) -> None:
+        self.bind(self.op.results, results)
+
     def adopt(self, op: Operation) -> None:
         """Insert `op` in place of the original, with those of its attributes that are still true."""
-        op.attributes |= {
-            name: value for name, value in self.op.attributes.items() if name not in _AXIS_HINTS
-        }
+        pass_on_attributes(self.op, op)
         self.define(*self.b.insert(op).results)
 
     def rebuild(

@@ -34,7 +34,7 @@ def batch_in_step(batch: Batch) -> None:
     regions = [Region() for _ in op.regions]
     for region, block in zip(regions, blocks_of(op)):
         region.add_block(copy := Block(arg_types=[batch.type_of(argument) for argument in block.args]))
-        batch.values.update(zip(block.args, copy.args))
+        batch.bind(block.args, copy.args)
         *body, end = block.ops
         inside = replace(batch, b=batch.b.at_end(copy).located(end))
         inside.rewrite_all(body)

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, Unit
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.analysis.effects import is_pure
+from tilewright.analysis.flow import captured_values
 from tilewright.analysis.offsets import is_integer
 from tilewright.analysis.origins import is_pointer
 from tilewright.dialects import tt
@@ -36,8 +37,7 @@ def run_lane_by_lane(batch: Batch) -> None:
         b.at_end(skipped).insert(scf.YieldOp(*tiles))
         b = b.at_end(taken)
     lane = _Lane(batch, b, index)
-    used = [value for inner in op.walk() for value in inner.operands if not op.is_ancestor(value.owner)]
-    results = lane.clone(op, {value: lane.value(value) for value in used})
+    results = lane.clone(op, {value: lane.value(value) for value in (*op.operands, *captured_values(op))})
     b.insert(scf.YieldOp(*map(lane.stored, results, tiles)))
     batch.define(*loop.results)
 

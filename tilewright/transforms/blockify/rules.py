@@ -6,7 +6,7 @@ from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.flow import STRUCTURED_OPS, controls, operations
+from tilewright.analysis.flow import STRUCTURED_OPS, captured_values, controls
 from tilewright.analysis.uniformity import is_per_program
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
@@ -36,7 +36,7 @@ def rewrite(batch: Batch) -> None:
             batch_in_step(batch)
         else:
             (batch_divergent_if if isinstance(op, scf.IfOp) else run_lane_by_lane)(batch)
-    elif op.regions and not _has_plain_body(batch):
+    elif op.regions and not batch.varying.isdisjoint(captured_values(op)):
         run_lane_by_lane(batch)
     elif is_per_program(op):
         has_rule = isinstance(op, (tt.GetProgramIdOp, tt.AtomicRMWOp))
@@ -49,19 +49,12 @@ def rewrite(batch: Batch) -> None:
         _RULES.get(type(op), run_lane_by_lane)(batch)
 
 
-def _has_plain_body(batch: Batch) -> bool:
-    """Whether the regions of the op compute the same function of their arguments in every lane."""
-    inside = operations(batch.op)
-    captured = (value for op in inside for value in op.operands if not batch.op.is_ancestor(value.owner))
-    return not any(map(is_per_program, inside)) and batch.varying.isdisjoint(captured)
-
-
 @_rule(tt.GetProgramIdOp)
 def _program_id(batch: Batch) -> None:
     assert isinstance(batch.op, tt.GetProgramIdOp)
     b, axis, shape = batch.b, batch.op.axis_number, (batch.size,)
     distance = b.mul(b.arange(batch.size), b.splat(batch.line.step[axis], shape))
-    batch.define(b.add(b.splat(batch.line.first[axis], shape), distance))
+    batch.adopt(arith.AddiOp(b.splat(batch.line.first[axis], shape), distance))
 
 
 @_rule(tt.AddPtrOp, tt.BitcastOp, tt.IntToPtrOp, tt.PtrToIntOp, tt.FpToFpOp, tt.ClampFOp, tt.MulhiUIOp)
@@ -82,7 +75,8 @@ def _same_op(batch: Batch) -> None:
 @_rule(tt.SplatOp)
 def _splat(batch: Batch) -> None:
     shape = shape_of(batch.type_of(batch.op.results[0]))
-    batch.define(batch.spread(batch.wide(batch.op.operands[0]), shape[1:]))
+    column = batch.b.with_unit_axes(batch.wide(batch.op.operands[0]), (batch.size, *[1] * len(shape[1:])))
+    batch.adopt(tt.BroadcastOp(column, shape))
 
 
 @_rule(tt.ReshapeOp, tt.UnsplatOp)
@@ -127,7 +121,7 @@ def _transposition(batch: Batch) -> None:
 def _concatenation(batch: Batch) -> None:
     b, shape = batch.b, shape_of(batch.type_of(batch.op.results[0]))
     pairs = b.insert(tt.JoinOp(*map(batch.wide, batch.op.operands))).results[0]
-    batch.define(b.reshape(b.transpose(pairs, [0, len(shape), *range(1, len(shape))]), shape))
+    batch.adopt(tt.ReshapeOp(b.transpose(pairs, [0, len(shape), *range(1, len(shape))]), shape))
 
 
 @_rule(tt.DotOp)

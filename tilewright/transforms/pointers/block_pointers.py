@@ -14,7 +14,7 @@ from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, with_element
 from tilewright.dialects.upstream import arith
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder
+from tilewright.transforms.builder import TileBuilder, pass_on_attributes
 from tilewright.transforms.cleanup import erase, remove_dead_code, replace_op
 from tilewright.transforms.pointers.addresses import update_signature
 from tilewright.transforms.pointers.windows import Window, part_types, positions
@@ -104,12 +104,14 @@ def _raise_block_access(op: tt.LoadOp | tt.StoreOp, b: TileBuilder, parts: list[
     coordinates = [positions(b, start, size) for start, size in zip(window.rest, shape)]
     pointers, mask = window.lanes(b, coordinates, op.checked_axes)
     if isinstance(op, tt.StoreOp):
-        b.insert(tt.StoreOp(pointers, op.value, mask))
+        pass_on_attributes(op, b.insert(tt.StoreOp(pointers, op.value, mask)))
         erase(op)
         return
     is_padded = mask is not None and op.pads_with_nan and isinstance(element_of(type), AnyFloat)
     other = b.constant(math.nan, type) if is_padded else None
-    replace_op(op, b.insert(tt.LoadOp(pointers, mask, other, volatile=op.is_volatile)).result)
+    load = b.insert(tt.LoadOp(pointers, mask, other, volatile=op.is_volatile))
+    pass_on_attributes(op, load)
+    replace_op(op, load.result)
 
 
 def _raise_descriptor_access(op: Operation, b: TileBuilder, parts: list[SSAValue]) -> None:
@@ -130,15 +132,15 @@ def _raise_descriptor_access(op: Operation, b: TileBuilder, parts: list[SSAValue
             other = b.splat(
                 b.select(window.rest[0], b.constant(math.nan, element), b.constant(0, element)), shape
             )
-        replace_op(
-            op, b.reshape(b.insert(tt.LoadOp(pointers, mask, other)).result, shape_of(op.results[0].type))
-        )
+        load = b.insert(tt.LoadOp(pointers, mask, other))
+        pass_on_attributes(op, load)
+        replace_op(op, b.reshape(load.result, shape_of(op.results[0].type)))
         return
     value = b.reshape(op.operands[3 if isinstance(op, tt.DescriptorScatterOp) else 1], shape)
     if isinstance(op, tt.DescriptorReduceOp):
         _reduce_into(op, b, pointers, value, mask, descriptor.is_unsigned)
     else:
-        b.insert(tt.StoreOp(pointers, value, mask))
+        pass_on_attributes(op, b.insert(tt.StoreOp(pointers, value, mask)))
     erase(op)
 
 
