@@ -47,7 +47,17 @@ def instruction_kind(op: tt.ReduceOp) -> str | None:
 def _reduced(v: Lanes, kind: str, tile: SSAValue, along_rows: bool) -> SSAValue:
     code, (rows, cols), element = v.code, v.layout, pto.element_type_of(tile.type)
     source, instruction = trimmed(code, tile, rows, cols), _INSTRUCTIONS[kind][along_rows]
-    line = Lanes(code, Layout(1, rows if along_rows else cols)).new(element)
+    flat = Lanes(code, Layout(1, rows if along_rows else cols))
+    if along_rows and flat.layout.width != rows:
+        # The result must have as many rows as the source, and so few do not fill a column's blocks.
+        spaced = Lanes(code, Layout(rows, 1)).new(element)
+        code.emit(instruction(source, v.new(element), trimmed(code, spaced, rows, 1)))
+        if rows == 1:
+            return spaced
+        return flat.gather(
+            spaced, flat.mul(flat.binary("min", flat.count(), rows - 1), pto.tile_of(spaced).cols)
+        )
+    line = flat.new(element)
     if along_rows:
         code.emit(instruction(source, v.new(element), v.column(line)))
     else:
