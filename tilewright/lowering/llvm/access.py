@@ -57,6 +57,9 @@ class Access:
             code.test("slt", axis.lower, axis.upper) for axis in axes if axis.length == 1
         )
         self._adjacent_step = bytes_of(self.element) // bytes_of(self.unit)
+        self._forecast = program.prefetches.forecasts.get(op)
+        if self._forecast:
+            self._forecast.arrive(self.origin, self.axes[-1].upper)
 
     def _within(self, axis: Axis, place: Index) -> Condition:
         code = self.code
@@ -97,7 +100,10 @@ class Access:
             return None
         has_begun = last.lower == 0 or code.test("sle", last.lower, start_of(point[-1]))
         length = code.choose(code.all_of([steps_well, has_begun, self._is_row_on(point)]), length, 0)
-        return Segment(start_of(point[-1]), length, code.address(self.origin, self.unit, offset), is_adjacent)
+        address = code.address(self.origin, self.unit, offset)
+        if self._forecast:
+            self._forecast.see_segment(point, address, is_adjacent and code.test("slt", 0, length))
+        return Segment(start_of(point[-1]), length, address, is_adjacent)
 
     def has_like_rows(self) -> bool:
         """Whether every row within bounds has the same segments."""
@@ -148,18 +154,26 @@ class Access:
         """A branch for each way the lanes may lie: their address or addresses, and if they are adjacent."""
         code, address = self.code, self.first_addresses(cursor)
         stride = self.axes[-1].stride if cursor.lanes > 1 else 0
-        for is_adjacent in code.branches(address.lanes == 1 and code.test("eq", stride, self._adjacent_step)):
-            if is_adjacent or stride == 0:
-                yield address, is_adjacent
-            else:
-                yield (
-                    code.address(address, self.unit, code.mul(stride, lane_numbers("i64", cursor.lanes))),
-                    False,
-                )
+        lanes = lane_numbers("i64", cursor.lanes)
+        if address.lanes == 1:
+            for is_adjacent in code.branches(code.test("eq", stride, self._adjacent_step)):
+                offsets = 0 if is_adjacent else code.mul(stride, lanes)
+                yield code.address(address, self.unit, offsets), is_adjacent
+            return
+        # Gathered rows of a table often lie in order, and testing for that costs far less than a gather.
+        address = code.address(address, self.unit, code.mul(stride, lanes))
+        address = code.emit(f"freeze {address}", "ptr", address.lanes)
+        first = code.lane(address, 0)
+        strays = code.compare("ne", address, code.address(first, self.element, lanes))
+        for is_adjacent in code.branches(code.negate(code.any_lane(strays))):
+            yield first if is_adjacent else address, is_adjacent
 
     def _address_in(self, segment: Segment, cursor: Cursor) -> Value:
         distance = self.code.sub(start_of(cursor.point[-1]), segment.start) if segment.is_adjacent else 0
-        return self.code.address(segment.address, self.element, distance)
+        address = self.code.address(segment.address, self.element, distance)
+        if self._forecast and segment.is_adjacent:
+            self._forecast.see_vector(address, cursor.lanes)
+        return address
 
     def other(self, cursor: Cursor) -> Value:
         assert isinstance(self.op, tts.ReadOp)

@@ -73,13 +73,13 @@ class Variable:
 
     def __init__(self, code: "Code", element: str, lanes: int = 1) -> None:
         self._code, self.element, self.lanes = code, element, lanes
-        self._slot = code.stack_slot(vector_type(element, lanes))
+        self.slot = code.stack_slot(vector_type(element, lanes))
 
     def get(self) -> Value:
-        return self._code.load(self._slot, self.element, self.lanes)
+        return self._code.load(self.slot, self.element, self.lanes)
 
     def set(self, value: Index) -> None:
-        self._code.store(self._code.splat(constant(value, self.element), self.lanes), self._slot)
+        self._code.store(self._code.splat(constant(value, self.element), self.lanes), self.slot)
 
 
 class Code:
@@ -110,6 +110,12 @@ class Code:
         value = constant(initial)
         variable = Variable(self, value.element, value.lanes)
         variable.set(value)
+        return variable
+
+    def lasting_variable(self, element: str = "i64") -> Variable:
+        """One that is zero when the function starts, wherever it is made."""
+        variable = Variable(self, element)
+        self._slots.append(f"  store {zero(element)}, {variable.slot}")
         return variable
 
     def call(self, symbol: str, arguments: Sequence[Value], element: str = "void", lanes: int = 1) -> Value:

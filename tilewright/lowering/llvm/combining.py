@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 from xdsl.ir import Block
 
@@ -16,6 +17,7 @@ from tilewright.lowering.llvm.fusion import is_tile
 from tilewright.lowering.llvm.memory import allocate_results, define
 from tilewright.lowering.llvm.program import Program, rule
 from tilewright.lowering.llvm.sweep import Sweep
+from tilewright.lowering.llvm.tails import tail_start
 from tilewright.lowering.llvm.tiles import Column, Point, lengths_of, squeezed, start_of
 
 _IDENTITIES = {
@@ -105,11 +107,13 @@ def _reduce_rows(program: Program, op: tt.ReduceOp, lengths: tuple[int, ...]) ->
     is_short = identity is not None and program.fusion.sizes[op] <= _MOST_OPS_FOR_MANY_ACCUMULATORS
     lanes = _lanes(program, body, lengths, (2 if program.fusion.reads.get(op) else 4) if is_short else 1)
     sweep, held = Sweep(program, op, lengths, lanes), _variables(program, op, lanes)
-    results = _variables(program, op, 1)
+    results, tail = _variables(program, op, 1), tail_start(program, list(op.srcs), op)
     for row in sweep.rows():
         if identity is not None:
             held[0].set(identity)
-        for cursor, _ in sweep.along(row):
+        for cursor, _ in chain(
+            sweep.along(row, end=tail), () if tail is None else sweep.along_tail(row, tail)
+        ):
             is_first = identity is None and code.test("eq", start_of(cursor.point[-1]), 0)
             _accumulate(program, body, is_first, held, [cursor.vector(source) for source in op.srcs])
         values = [variable.get() for variable in held]

@@ -11,7 +11,7 @@ from tilewright.lowering.llvm import elementwise
 from tilewright.lowering.llvm.code import Value, constant, lane_numbers
 from tilewright.lowering.llvm.fusion import MOVERS, is_tile
 from tilewright.lowering.llvm.program import Program
-from tilewright.lowering.llvm.tiles import Point, lanes_at, projected, start_of
+from tilewright.lowering.llvm.tiles import Column, Point, lanes_at, projected, start_of
 
 Reader = Callable[["Cursor"], Value]
 
@@ -53,9 +53,14 @@ class Cursor:
         if (value, point) not in self._known:
             op = value.owner
             is_fused = isinstance(op, Operation) and op in program.fusion.fused
-            lanes = self.compute(op, point) if is_fused else program.buffers[value].load(point)  # type: ignore[arg-type]
-            self._known[value, point] = lanes
+            self._known[value, point] = self.compute(op, point) if is_fused else self._load(value, point)  # type: ignore[arg-type]
         return self._known[value, point]
+
+    def _load(self, value: SSAValue, point: Point) -> Value:
+        if (tail := self.program.tails.get(value)) is not None:
+            start = self.program.code.least(start_of(point[-1]), tail)
+            point = (*point[:-1], Column(start, lanes_at(point)))
+        return self.program.buffers[value].load(point)
 
     def compute(self, op: Operation, point: Point) -> Value:
         code, result = self.program.code, op.results[0]

@@ -69,16 +69,19 @@ class _Product:
         self._lanes = min(target.lanes_along(columns), target.lanes * 4 // max(bytes_of(b.element), 4))
         # A block takes three quarters of the registers. The rest hold a row of `b` and an element of `a`.
         self._width = min(columns & -columns, self._lanes * target.registers // 8)
-        self._height = min(target.registers * 3 // 4 * self._lanes // self._width, 8)
+        self._height = min(target.registers * 3 // 4 * self._lanes // self._width, 8, a.lengths[-2])
 
     def emit(self) -> None:
-        code, rows, height = self._program.code, self._a.lengths[-2], self._height
-        with code.loop(0, self._b.lengths[-1], self._width) as left:
-            if rows >= height:
-                with code.loop(0, rows - rows % height, height) as top:
-                    self._block(top, height, left)
-            if rows % height:
-                self._block(rows - rows % height, rows % height, left)
+        code, height = self._program.code, self._height
+        across, (down, rest) = self._b.lengths[-1] // self._width, divmod(self._a.lengths[-2], height)
+        with code.loop(0, across) as panel:
+            left = code.mul(panel, self._width)
+            with code.loop(0, down) as block:
+                for forecast in self._program.prefetches.hosted.get(self._op, ()):
+                    forecast.fetch_part(code.add(code.mul(panel, down), block), across * down)
+                self._block(code.mul(block, height), height, left)
+            if rest:
+                self._block(down * height, rest, left)
 
     def _block(self, top: Index, height: int, left: Index) -> None:
         program, code, op, matrix = self._program, self._program.code, self._op, self._matrix

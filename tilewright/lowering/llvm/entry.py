@@ -13,10 +13,11 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
 from tilewright.dialects import tt
-from tilewright.lowering.llvm import combining, control_flow, dot, movement  # noqa: F401  (They hold rules.)
+from tilewright.lowering.llvm import atomics, combining, control_flow, dot, movement  # noqa: F401  (Rules.)
 from tilewright.lowering.llvm.code import Code, Index, Value, Variable, constant
 from tilewright.lowering.llvm.elementwise import llvm_element
 from tilewright.lowering.llvm.fusion import is_tile
+from tilewright.lowering.llvm.grid_order import fastest_first
 from tilewright.lowering.llvm.host import poll
 from tilewright.lowering.llvm.program import Launch, Program
 from tilewright.lowering.llvm.target import Target
@@ -58,12 +59,15 @@ def emit_kernel(function: tt.FuncOp, target: Target) -> EmittedKernel:
             "trunc", word(position, "i8" if element == "i1" else element), element
         )
     with code.loop(Value("%first", "i64"), Value("%end", "i64")) as number:
-        # Blockify counts programs with z fastest. Otherwise x is, as on a GPU, which kernels are tuned for.
-        order = slice(None, None, -1 if group_size > 1 else 1)
-        place = _unravel(code, code.mul(number, group_size), grid[order])[order]
+        # Blockify counts programs with z fastest.
+        order = [2, 1, 0] if group_size > 1 else fastest_first(function)
+        coordinates = _unravel(code, code.mul(number, group_size), [grid[axis] for axis in order])
+        place = [coordinates[order.index(axis)] for axis in range(3)]
         program.launch = Launch(*([code.resize(each, "i32") for each in sizes] for sizes in (grid, place)))
         program.emit_block(body)
         poll(program, since=0)
+    for total in program.totals.values():
+        total.flush()
     code.do("ret i32 0")
     # The prefix keeps a kernel from taking the name of a library function.
     symbol = "kernel." + re.sub(r"\W", "_", function.sym_name.data, flags=re.ASCII)

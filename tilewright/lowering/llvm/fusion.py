@@ -80,9 +80,10 @@ class Fusion:
         """How many ops are fused into each root."""
         self.costs: dict[SSAValue, int] = {}
         """For tiles that follow from scalars and lane numbers alone: the cost of a lane."""
+        self.in_memory: set[SSAValue] = set()
+        """The tiles whose memory some op reads whole, and not through a cursor."""
         self._writes_before: dict[Operation, int] = {}
         self._demands: dict[SSAValue, _Demand] = {}
-        self._in_memory: set[SSAValue] = set()
         ops = operations(function)
         self._survey(ops)
         for op in reversed(ops):
@@ -96,7 +97,7 @@ class Fusion:
             if not (op.results and is_tile(op.results[0])):
                 continue
             tiles = list(filter(is_tile, op.operands))
-            is_free = is_generator(op) or (isinstance(op, MOVERS) and not _regroups(op))
+            is_free = is_generator(op) or (isinstance(op, MOVERS) and not regroups(op))
             if (is_free or op.name in elementwise.RULES) and all(tile in self.costs for tile in tiles):
                 own = 0 if is_free else _DIVISION_COST if "div" in op.name or "rem" in op.name else 1
                 if (cost := own + sum(self.costs[tile] for tile in tiles)) <= _MOST_TRACED_COST:
@@ -116,10 +117,10 @@ class Fusion:
             self._place_root(op)
 
     def _place_lane_wise(self, op: Operation, result: SSAValue) -> None:
-        demand, must_exist = self._demands.get(result), result in self._in_memory
-        if isinstance(op, tt.ExpandDimsOp | tt.ReshapeOp) and (must_exist or _regroups(op)):
+        demand, must_exist = self._demands.get(result), result in self.in_memory
+        if isinstance(op, tt.ExpandDimsOp | tt.ReshapeOp) and (must_exist or regroups(op)):
             self.aliases.add(op)
-            self._in_memory.add(op.src)
+            self.in_memory.add(op.src)
         elif must_exist:
             self._want_operands(op, _Demand(op, True))
         elif self.costs.get(result, _MOST_TRACED_COST) <= _MOST_REPEATED_COST or (
@@ -182,7 +183,7 @@ class Fusion:
             elif isinstance(op, tt.DotOp) and position == 2:
                 self._want_accumulator(op, operand)
             else:
-                self._in_memory.add(operand)
+                self.in_memory.add(operand)
 
     def _want_accumulator(self, dot: tt.DotOp, accumulator: SSAValue) -> None:
         # What is fused here is repeated for each register of the product.
@@ -194,7 +195,7 @@ def _size(value: SSAValue) -> int:
     return prod(shape_of(value.type))
 
 
-def _regroups(op: Operation) -> bool:
+def regroups(op: Operation) -> bool:
     return isinstance(op, tt.ReshapeOp) and lengths_of(op.src) != lengths_of(op.result)
 
 

@@ -1,21 +1,21 @@
-"""The rules for ops that fill a tile, store one, or update memory atomically."""
+"""The rules for ops that fill a tile or store one."""
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, bf16, f16
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tts
-from tilewright.dialects.shapes import element_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm.access import Access
-from tilewright.lowering.llvm.code import Code, Condition, Index, Value, bits_of, bytes_of, zero
+from tilewright.lowering.llvm.code import Condition, Index, Value, bytes_of
 from tilewright.lowering.llvm.elementwise import llvm_element, number
 from tilewright.lowering.llvm.fusion import is_tile
 from tilewright.lowering.llvm.program import FILL, Program, rule
-from tilewright.lowering.llvm.sweep import Sweep, sweep
+from tilewright.lowering.llvm.sweep import sweep
+from tilewright.lowering.llvm.tails import grain, tail_start
 from tilewright.lowering.llvm.tiles import Buffer, Point, lengths_of
 from tilewright.syntax.diagnostics import error_at
 
-_ATOMIC_WORK = 64
+ATOMIC_WORK = 64
 
 
 def define(program: Program, result: SSAValue, point: Point, value: Value) -> None:
@@ -36,10 +36,14 @@ def _fill(program: Program, op: Operation) -> None:
     allocate_results(program, op)
     is_volatile = isinstance(op, tts.ReadOp) and op.is_volatile
     if is_volatile:
-        program.work += _ATOMIC_WORK
+        program.work += ATOMIC_WORK
         program.code.do("fence acq_rel")
-    for cursor, _ in sweep(program, op, lengths_of(op.results[0])).steps():
-        define(program, op.results[0], cursor.point, cursor.compute(op, cursor.point))
+    result, end = op.results[0], None
+    if result not in program.fusion.in_memory and (tail := tail_start(program, [result], op)) is not None:
+        program.tails[result] = tail
+        end = program.code.least(program.code.add(tail, grain(program)), lengths_of(result)[-1])
+    for cursor, _ in sweep(program, op, lengths_of(result)).steps(end=end):
+        define(program, result, cursor.point, cursor.compute(op, cursor.point))
     if is_volatile:
         program.code.do("fence acquire")
 
@@ -100,66 +104,3 @@ def _cannot_meet(store: Access, load: Access) -> Condition:
         in_step += [code.test("eq", written.stride, read.stride), code.test("sle", span, written.stride)]
         span = code.add(span, code.mul(written.stride, code.sub(written.upper, 1)))
     return code.any_of([*apart, code.all_of(in_step)])
-
-
-@rule("tts.atomic_rmw", "tts.atomic_cas")
-def _atomic(program: Program, op: tts.AtomicRMWOp | tts.AtomicCASOp) -> None:
-    code, access = program.code, Access(program, op)
-    program.work += _ATOMIC_WORK
-    allocate_results(program, op)
-    for cursor, _ in Sweep(program, op, lengths_of(op.result), 1).steps():
-        address, live, old = (
-            access.first_addresses(cursor),
-            access.live(cursor),
-            code.variable(zero(access.element)),
-        )
-        values = [cursor.vector(operand) for operand in op.operands[1:]]
-        with code.when(live):
-            old.set(
-                _swap_if(code, address, *values)
-                if len(values) == 2
-                else _update(program, op, address, *values)
-            )
-        define(program, op.result, cursor.point, old.get())
-
-
-def _swap_if(code: Code, address: Value, expected: Value, value: Value) -> Value:
-    bits = f"i{bits_of(value.element)}"
-    operands = ", ".join(str(code.cast("bitcast", each, bits)) for each in (expected, value))
-    pair = code.emit(f"cmpxchg {address}, {operands} seq_cst seq_cst", f"{{{bits}, i1}}")
-    return code.cast("bitcast", code.emit(f"extractvalue {pair}, 0", bits), value.element)
-
-
-def _update(program: Program, op: Operation, address: Value, value: Value) -> Value:
-    assert isinstance(op, tts.AtomicRMWOp)
-    code, element = program.code, element_of(op.result.type)
-    if op.kind != "fadd" or value.element in ("float", "double"):
-        return code.emit(
-            f"atomicrmw {op.kind.replace('exch', 'xchg')} {address}, {value} seq_cst", value.element
-        )
-    if element == f16 and program.target.converts_half:
-        old = code.emit(f"atomicrmw fadd {address}, {code.cast('bitcast', value, 'half')} seq_cst", "half")
-        return code.cast("bitcast", old, "i16")
-    if element != bf16:
-        raise error_at(op, f"cannot add {element} atomically on this CPU")
-    guess = code.variable(code.emit(f"load atomic i16, {address} monotonic, align 2", "i16"))
-
-    def fails() -> Value:
-        expected = guess.get()
-        guess.set(found := _swap_if(code, address, expected, _add_bf16(code, expected, value)))
-        return code.compare("ne", found, expected)
-
-    with code.repeat(fails):
-        pass
-    return guess.get()
-
-
-def _add_bf16(code: Code, *terms: Value) -> Value:
-    widened = (
-        code.cast("bitcast", code.binary("shl", code.cast("zext", each, "i32"), 16), "float")
-        for each in terms
-    )
-    bits = code.cast("bitcast", code.binary("fadd", *widened), "i32")
-    # To nearest, ties to even. The low half of a NaN that comes of two bf16 is zero, so it stays one.
-    bias = code.add(code.binary("and", code.binary("lshr", bits, 16), 1), 0x7FFF)
-    return code.cast("trunc", code.binary("lshr", code.add(bits, bias), 16), "i16")

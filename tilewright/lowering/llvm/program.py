@@ -14,8 +14,10 @@ from tilewright.lowering.llvm.code import Code, Index, Value
 from tilewright.lowering.llvm.elementwise import llvm_element
 from tilewright.lowering.llvm.fusion import Fusion, is_lane_wise, is_tile
 from tilewright.lowering.llvm.lifetimes import Lifetimes
+from tilewright.lowering.llvm.prefetch import Prefetches
 from tilewright.lowering.llvm.target import Target
 from tilewright.lowering.llvm.tiles import Arena, Buffer, lengths_of
+from tilewright.lowering.llvm.totals import Total, final_additions
 from tilewright.syntax.diagnostics import error_at
 
 Rule = Callable[["Program", Any], None]
@@ -45,8 +47,14 @@ class Program:
         self.fusion = Fusion(function)
         self.lifetimes = Lifetimes(function, self.fusion)
         self.arena = Arena(code, Value("%arena", "ptr"))
+        self.prefetches = Prefetches(function, self.fusion, code, self.arena)
+        self.totals: dict[Operation, Total] = {
+            op: Total(op, target, code, self.arena) for op in final_additions(function)
+        }
         self.scalars: dict[SSAValue, Value] = {}
         self.buffers: dict[SSAValue, Buffer] = {}
+        self.tails: dict[SSAValue, Index] = {}
+        """For tiles that are in memory only in part: the place that stands for the rest of each row."""
         self.launch = Launch((), ())
         self.sites: dict[Operation, int] = {}
         """The assertions and prints, with the number that the code reports each by."""

@@ -46,9 +46,9 @@ class Sweep:
         self._accesses = [*self.loads, *([store] if store else [])]
         self._is_whole = False
 
-    def steps(self, *, is_rare: bool = False) -> Iterator[Step]:
+    def steps(self, *, end: Index | None = None, is_rare: bool = False) -> Iterator[Step]:
         for row in self.rows(is_rare=is_rare):
-            yield from self.along(row, is_rare=is_rare)
+            yield from self.along(row, end=end, is_rare=is_rare)
 
     def rows(self, *, is_rare: bool = False) -> Iterator[Point]:
         """Code that `is_rare` gets no fast paths."""
@@ -60,13 +60,13 @@ class Sweep:
             with self._code.loops(bounds) as row:
                 yield row
 
-    def along(self, row: Point, *, is_rare: bool = False) -> Iterator[Step]:
+    def along(self, row: Point, *, end: Index | None = None, is_rare: bool = False) -> Iterator[Step]:
         code = self._code
         if not self._lengths:
             yield self._step((), {})
             return
         begin: Index = 0
-        end: Index = self._lengths[-1]
+        end = self._lengths[-1] if end is None else end
         if self._store and not self._is_whole:
             last = self._store.axes[-1]
             begin, end = code.fold("and", last.lower, -self._lanes), last.upper
@@ -91,6 +91,11 @@ class Sweep:
                     else:
                         yield self._step(self._point(row, start), {})
 
+    def along_tail(self, row: Point, start: Index) -> Iterator[Step]:
+        """The rest of a row that is constant from `start` on. LLVM computes its one vector once."""
+        with self._code.loop(start, self._lengths[-1], self._lanes):
+            yield self._step(self._point(row, start), None)
+
     def _point(self, row: Point, start: Index) -> Point:
         return (*row, Column(start, self._lanes))
 
@@ -104,6 +109,8 @@ class Sweep:
             load.op: load.other if segments is None else partial(load.read, segment=segments.get(load))
             for load in self.loads
         }
+        for forecast in self._program.prefetches.hosted.get(self._root, ()) if segments is not None else ():
+            forecast.fetch_at(point)
         store_segment = segments.get(self._store) if segments and self._store else None
         return Step(Cursor(self._program, point, readers), store_segment)
 
