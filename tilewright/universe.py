@@ -1,6 +1,7 @@
 """What stock `xdsl-opt` discovers: dialects, passes, frontends and targets. Each is imported on first use."""
 
 from collections.abc import Callable
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -57,19 +58,19 @@ _DIALECTS = {"tt": "dialects.tt:TT", "tts": "dialects.tts:TTS", "pto": "dialects
 
 _FRONTENDS = {"ttir": "syntax.frontend:TritonFrontend", "pto": "syntax.frontend:PTOFrontend"}
 
-_TARGETS = {"cpp": "lowering.ascend_c:CppTarget"}
+_TARGETS = {"cpp": "lowering.ascend_c:CppTarget", "llvm-ir": "runtime.native.build:LLVMTarget"}
 
 
-def _exiting_on_refusal(kind: Any) -> type:
-    """`xdsl-opt` would answer the refusal of a pass with a traceback."""
+def _exiting_on_refusal(method: str, kind: Any) -> type:
+    """`xdsl-opt` would answer the refusal of a pass or a target with a traceback."""
 
-    def apply(self: Any, ctx: Any, op: Any) -> None:
+    def call(*arguments: Any) -> None:
         try:
-            kind.apply(self, ctx, op)
+            getattr(kind, method)(*arguments)
         except Error as error:
             raise SystemExit(str(error)) from None
 
-    return type(kind.__name__, (kind,), {"apply": apply, "__doc__": kind.__doc__})
+    return type(kind.__name__, (kind,), {method: call, "__doc__": kind.__doc__})
 
 
 def _lazy(
@@ -83,7 +84,7 @@ def _lazy(
 
 UNIVERSE = Universe(
     all_dialects=_lazy(_DIALECTS),
-    all_passes=_lazy(PASSES, _exiting_on_refusal),
+    all_passes=_lazy(PASSES, partial(_exiting_on_refusal, "apply")),
     all_frontends=_lazy(_FRONTENDS),
-    all_targets=_lazy(_TARGETS),
+    all_targets=_lazy(_TARGETS, partial(_exiting_on_refusal, "emit")),
 )

@@ -1,7 +1,12 @@
 """From Triton IR to LLVM IR and machine code."""
 
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
+from xdsl.utils.target import Target as OutputTarget
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of, shape_of
@@ -27,6 +32,16 @@ def _emit(module: ModuleOp, blockify: int, cpu: Cpu) -> EmittedKernel:
 def llvm_text(module: ModuleOp, *, blockify: int = 1) -> str:
     """LLVM IR for this machine. Consumes `module`."""
     return _emit(module, blockify, host_cpu()).text
+
+
+@dataclass(frozen=True)
+class LLVMTarget(OutputTarget):
+    """LLVM IR for this machine, from `tt` or `tts`."""
+
+    name = "llvm-ir"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        output.write(llvm_text(module))
 
 
 def build(module: ModuleOp, *, blockify: int = 1, cpu: Cpu | None = None) -> Binary:
