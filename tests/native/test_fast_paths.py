@@ -1,0 +1,125 @@
+"""Each shortcut of the native engine agrees with the reference engine, at the edges where it might not."""
+
+import numpy as np
+import pytest
+from support.guarded import between_guards
+from support.sketch import Sketch
+
+import tilewright
+from tilewright.lowering.llvm.grid_order import fastest_first
+from tilewright.lowering.llvm.totals import final_additions
+from tilewright.pipelines import run_passes
+from tilewright.pipelines.structured import structured_passes
+from tilewright.runtime.introspect import kernel_of
+
+pytestmark = pytest.mark.usefixtures("each_width")
+
+SIZE = 1 << 14
+BLOCK = 512
+ROW_LENGTHS = [-3, 0, 1, 15, 63, 64, 65, 128, 300, 447, 448, 449, 511, 512, 600]
+
+
+def new_kernel():
+    return Sketch(x="*i32", out="*i32", n="i32", m="i32")
+
+
+def assert_as_reference(kernel, launches, data=None):
+    data = np.random.default_rng(0).integers(-99, 100, SIZE, np.int32) if data is None else data
+    engines = [tilewright.load(kernel.text(), engine) for engine in ("native", "reference")]
+    has_written = False
+    for grid, n, m in launches:
+        outs = [between_guards(np.full(SIZE, 7, np.int32)) for _ in engines]
+        for engine, out in zip(engines, outs):
+            engine[grid](between_guards(data), out, n, m)
+        np.testing.assert_array_equal(*outs, err_msg=f"{grid=}, {n=}, {m=}")
+        has_written |= (outs[0] != 7).any()
+    assert has_written
+
+
+def structured(kernel):
+    return kernel_of(run_passes(tilewright.parse(kernel.text()), structured_passes(1)))
+
+
+@pytest.mark.parametrize("op", ["addi", "maxsi", "xori", "muli"])
+def test_padding_counts_in_reductions_and_is_stored(op):
+    k = new_kernel()
+    lane = k.arange(BLOCK)
+    row = k.load(k.x + k.pid() * BLOCK + lane, lane < k.n, other=101)
+    other = k.load(k.x + lane, lane < k.m, other=-3)
+    mixed = (row - row.fold(op, 0)) * other
+    k.store(k.out + k.pid() * BLOCK + lane, mixed + mixed.fold(op, 0) + mixed.fold("addi", 0, scan=True))
+    assert_as_reference(k, [((3,), n, m) for n in ROW_LENGTHS for m in (0, 200)])
+
+
+@pytest.mark.parametrize("predicate", ["slt", "sle", "sgt", "sge", "ult", "eq"])
+def test_a_comparison_of_lane_numbers_settles_only_where_it_does(predicate):
+    k = new_kernel()
+    lane = k.arange(BLOCK)
+    row = k.where((k.m + lane).compare(predicate, k.n), k.load(k.x + lane, lane < 10, other=3), 5)
+    k.store(k.out + lane, row + row.fold("addi", 0))
+    wrapping = [(2**31 - 290, 2**31 - 300), (-(2**31) + 10, 2**31 - 300), (2**31 - 1, -(2**31))]
+    assert_as_reference(k, [((1,), n, m) for n, m in [*((n, 0) for n in ROW_LENGTHS), (28, -100), *wrapping]])
+
+
+def test_each_row_has_its_own_padding():
+    k = new_kernel()
+    row, lane = k.arange(4)[:, None], k.arange(BLOCK)[None, :]
+    tile = k.load(k.x + row * BLOCK + lane, (row < k.m) & (lane < k.n), other=2) * (row + 1)
+    centred = tile - tile.fold("addi", 1)[:, None]
+    k.store(
+        k.out + row * BLOCK + lane,
+        centred + centred.fold("minsi", 1)[:, None] + tile.fold("addi", 0)[None, :],
+    )
+    assert_as_reference(k, [((1,), n, m) for n in ROW_LENGTHS for m in (3, 4)])
+
+
+def test_gathered_lanes_that_lie_in_order():
+    k = new_kernel()
+    lane = k.arange(64)
+    place = k.load(k.x + k.m + lane)
+    k.store(k.out + place, k.load(k.x + place, lane < k.n, other=-1) + 1, lane < k.n)
+    data = np.arange(SIZE, dtype=np.int32)
+    data[[70, 71]] = 71, 70
+    data[128:192] = np.arange(SIZE - 40, SIZE + 24)
+    assert_as_reference(k, [((1,), 64, 0), ((1,), 50, 3), ((1,), 64, 64), ((1,), 40, 128)], data)
+
+
+def test_prefetching_past_the_last_tile_touches_nothing():
+    k = new_kernel()
+    place = (k.pid() * 8 + k.arange(8))[:, None] * 128 + k.arange(128)[None, :]
+    tile = k.load(k.x + place)
+    k.store(k.out + place, tile - tile.fold("maxsi", 1)[:, None] + tile.fold("minsi", 1)[:, None])
+    assert "llvm.prefetch" in tilewright.compile(k.text(), to="llvm")
+    assert_as_reference(k, [((SIZE // 1024,), 0, 0)])
+
+
+def test_final_additions_follow_their_place_and_bounds():
+    k = new_kernel()
+    lane, group = k.arange(32), k.pid() // k.m
+    row = k.load(k.x + k.pid() * 32 + lane)
+    k.atomic("add", k.out + group * 20 + lane, row, lane < k.n + k.pid() // 7)
+    k.atomic("add", k.out + 9000 + k.arange(2)[:, None] * k.m + lane[None, :], row[None, :])
+    k.atomic("add", k.out + 10000 + group, row.fold("addi", 0), k.pid() < 30)
+    assert len(final_additions(structured(k))) == 3
+    assert_as_reference(k, [((50,), n, m) for n in (-2, 20, 32) for m in (1, 3, 100)])
+
+
+def test_an_addition_that_its_program_can_see_is_not_put_off():
+    k = new_kernel()
+    own = k.out + k.pid() * 16 + k.arange(16)
+    k.atomic("add", own, k.n)
+    k.store(own + 4096, k.load(own))
+    assert not final_additions(structured(k))
+    assert_as_reference(k, [((5,), 3, 0)])
+
+
+@pytest.mark.parametrize(
+    ("down", "across", "order"), [("x", "y", [1, 0, 2]), ("y", "x", [0, 1, 2]), ("x", "z", [2, 0, 1])]
+)
+def test_programs_go_along_rows_first(down, across, order):
+    k = new_kernel()
+    row, column = k.pid(down) * 4 + k.arange(4), k.pid(across) * 16 + k.arange(16)
+    place = row[:, None] * k.n + column[None, :]
+    k.store(k.out + place, k.load(k.x + place) + k.pid(down) * 1000 + k.pid(across))
+    assert fastest_first(structured(k)) == order
+    assert_as_reference(k, [((3, 5, 2), 100, 0)])

@@ -1,0 +1,72 @@
+"""Code for other CPUs than this one."""
+
+import re
+
+import pytest
+from support.corpus import case_id, cases, needs_shared, sample
+from support.recorded import assert_engine_replays
+from support.sketch import Sketch
+
+import tilewright
+from tilewright.runtime.native.build import build
+from tilewright.runtime.native.host import Cpu
+
+ELF_MACHINE = slice(18, 20)
+CPUS = {
+    183: Cpu("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
+    62: Cpu("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx2,+f16c,+avx512f,+avx512bw,+avx512bf16"),
+}
+
+
+def attention_like(block):
+    k = Sketch(x="*f32", out="*f32", n="i32")
+    row, column = k.arange(block)[:, None], k.arange(block)[None, :]
+    place, inside = (k.pid() * block + row) * k.n + column, column < k.n
+    x = k.load(k.x + place, inside, other=0)
+    scores = k.op(f"tt.dot {x}, {x.permute(1, 0)}, {x} : {x.type} * {x.type} -> {x.type}", x.shape, "f32")
+    shifted = k.binary("subf", scores, scores.fold("maxnumf", 1)[:, None])
+    k.store(k.out + place, k.op(f"math.exp {shifted} : {x.type}", x.shape, "f32"), inside)
+    return k.text()
+
+
+@needs_shared
+@pytest.mark.parametrize("folder", sample(cases(), 60), ids=case_id)
+def test_corpus_in_avx2_vectors(folder, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "256")
+    assert_engine_replays(folder, "native")
+
+
+@needs_shared
+@pytest.mark.parametrize("folder", sample(cases()[3:], 20), ids=case_id)
+def test_corpus_in_128_bit_vectors(folder, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "128")
+    assert_engine_replays(folder, "native")
+
+
+@needs_shared
+@pytest.mark.parametrize("folder", sample(cases()[5:], 12), ids=case_id)
+def test_corpus_compiles_for_aarch64(folder):
+    assert build(tilewright.parse(folder / "kernel.ttir"), cpu=CPUS[183]).machine_code[ELF_MACHINE][0] == 183
+
+
+@pytest.mark.parametrize("machine", CPUS)
+def test_compiles_for_another_cpu(machine):
+    code = build(tilewright.parse(attention_like(64)), cpu=CPUS[machine]).machine_code
+    assert int.from_bytes(code[ELF_MACHINE], "little") == machine
+
+
+def test_forced_width_bounds_the_vectors(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "128")
+    text = tilewright.compile(attention_like(64), to="llvm")
+    assert set(re.findall(r"fmuladd\.v(\d+)f32", text)) == {"4"}
+
+
+def test_unknown_width_is_refused(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "avx2")
+    with pytest.raises(tilewright.Error, match="must be 128, 256 or 512"):
+        tilewright.load(attention_like(16))
+
+
+def test_code_size_does_not_grow_with_the_block():
+    small, large = (len(build(tilewright.parse(attention_like(block))).machine_code) for block in (256, 1024))
+    assert large < 1.1 * small
