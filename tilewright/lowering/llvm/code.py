@@ -7,6 +7,8 @@ from functools import reduce
 from itertools import count
 from typing import NamedTuple
 
+from tilewright.lowering.llvm import parts
+
 
 class Value(NamedTuple):
     """A scalar, or a vector of `lanes`. A scalar stands for all lanes wherever it meets a vector."""
@@ -87,11 +89,23 @@ class Code:
         self.declarations: dict[str, str] = {}
         """What the module must hold beside the function, by symbol."""
         self._slots: list[str] = []
-        self._lines: list[str] = []
+        self._lines: parts.Lines = []
+        self._types: dict[str, str] = {}
         self._numbers = count()
 
-    def body(self) -> str:
-        return "\n".join(["entry:", *self._slots, *self._lines])
+    def definitions(self, symbol: str, parameters: str) -> str:
+        return parts.definitions(symbol, parameters, [*self._slots, *self._lines], self._types)
+
+    @property
+    def position(self) -> int:
+        return len(self._lines)
+
+    def end_part(self, start: int) -> int:
+        """Make a part of the whole ops from `start` on, if they are long enough. Gives the next start."""
+        if self.position - start < parts.PART_LINES:
+            return start
+        self._lines[start:] = [self._lines[start:]]
+        return self.position
 
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")
@@ -99,6 +113,7 @@ class Code:
     def emit(self, instruction: str, element: str, lanes: int = 1) -> Value:
         name = f"%v{next(self._numbers)}"
         self._lines.append(f"  {name} = {instruction}")
+        self._types[name] = vector_type(element, lanes)
         return Value(name, element, lanes)
 
     def stack_slot(self, type: str) -> Value:

@@ -73,7 +73,7 @@ def emit_kernel(function: tt.FuncOp, target: Target) -> EmittedKernel:
     symbol = "kernel." + re.sub(r"\W", "_", function.sym_name.data, flags=re.ASCII)
     lines = [
         f'target triple = "{target.triple}"\n',
-        f"define i32 @{symbol}({_PARAMETERS}) #0 {{\n{code.body()}\n}}\n",
+        code.definitions(symbol, _PARAMETERS),
         *code.declarations.values(),
         f'\nattributes #0 = {{ {_ATTRIBUTES} "prefer-vector-width"="{32 * target.lanes}" }}\n',
     ]

@@ -87,10 +87,12 @@ class Program:
 
     def emit_block(self, block: Block) -> None:
         """All but the terminator, whose operands stay alive until `finish` is called on it."""
+        start = self.code.position
         for op in block.ops:
             if op.next_op is not None and op not in self.fusion.fused:
                 self._emit(op)
                 self.finish(op)
+                start = self.code.end_part(start)
 
     def finish(self, op: Operation) -> None:
         for value in self.lifetimes.dying.get(op, ()):
