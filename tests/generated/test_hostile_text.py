@@ -1,4 +1,4 @@
-"""Whatever a name, a message or a path holds, it is text in the LLVM IR and reaches the user as written."""
+"""Whatever a name, a message or a path holds, it is text in our output and reaches the user as written."""
 
 import re
 from functools import cache
@@ -70,3 +70,14 @@ def test_text_does_not_change_the_ops(text, level):
         return [op.name for op in tilewright.parse(tilewright.compile(kernel_with(text), level)).walk()]
 
     assert ops(text) == ops("plain")
+
+
+@cache
+def cpp_without_words_and_strings(text):
+    code = tilewright.compile(kernel_with(text).replace("f64", "f32"), "cpp")
+    return re.sub(r"\w+", "w", re.sub(r'"[^"\n]*"', '""', code), flags=re.ASCII)
+
+
+@pytest.mark.parametrize("text", [*HOSTILE, '"); abort(); ("', "*/ abort(); /*"])
+def test_text_does_not_change_the_cpp(text):
+    assert cpp_without_words_and_strings(text) == cpp_without_words_and_strings("plain")

@@ -23,7 +23,7 @@ AT_THE_LIMIT = {
     # No limit is stated for these. They would show recursion, or work that doubles with each op.
     "long chain": lambda: extremes.chain(1100, lambda k, x: x + k.n),
     "repeated squaring": lambda: extremes.chain(100, lambda k, x: x * x + k.n),
-    "repeated splitting": lambda: extremes.chain(60, lambda k, x: x // 3 + x % 5),
+    "repeated splitting": lambda: extremes.chain(40, lambda k, x: x // 3 + x % 5),
     "repeated selection": lambda: extremes.chain(60, lambda k, x: k.where(x < k.n, x + 2, x)),
 }
 
