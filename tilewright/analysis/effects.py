@@ -12,14 +12,13 @@ from tilewright.dialects import tt
 @cache
 def _is_pure_kind(kind: type[Operation]) -> bool:
     # xDSL gives some arith ops no memory trait, and division never traps here.
-    return kind.dialect_name() in ("arith", "math") or kind.has_trait(NoMemoryEffect)
+    is_lane_wise = kind.dialect_name() in ("arith", "math") or kind is tt.MapElementwiseOp
+    return is_lane_wise or kind in (tt.ReduceOp, tt.ScanOp) or kind.has_trait(NoMemoryEffect)
 
 
 def is_pure(op: Operation) -> bool:
     """Whether `op`, its regions aside, does nothing but compute its results."""
-    if isinstance(op, tt.ExternElementwiseOp):
-        return bool(op.pure.value.data)
-    return _is_pure_kind(type(op)) or isinstance(op, (tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp))
+    return bool(op.pure.value.data) if type(op) is tt.ExternElementwiseOp else _is_pure_kind(type(op))
 
 
 def is_speculable(op: Operation) -> bool:

@@ -12,6 +12,7 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
 STRUCTURED_OPS = (scf.ForOp, scf.WhileOp, scf.IfOp)
+"""Code that sees every op tests `type(op) in` such tuples: `isinstance` is slow on abstract classes."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,7 @@ def controls(op: Operation) -> list[SSAValue]:
 
 def is_flow(op: Operation) -> bool:
     """Whether `op` is a structured op or ends one of its blocks, and so only passes values along."""
-    if isinstance(op, (scf.YieldOp, scf.ConditionOp)):
-        return isinstance(op.parent_op(), STRUCTURED_OPS)
-    return isinstance(op, STRUCTURED_OPS)
+    return type(op.parent_op() if type(op) in (scf.YieldOp, scf.ConditionOp) else op) in STRUCTURED_OPS
 
 
 def blocks_of(op: Operation) -> list[Block]:
@@ -109,10 +108,12 @@ def operations(op: Operation) -> list[Operation]:
 
     def collect(parent: Operation) -> None:
         for block in blocks_of(parent):
-            for child in block.ops:
+            child = block.first_op
+            while child is not None:
                 found.append(child)
                 if child.regions:
                     collect(child)
+                child = child.next_op
 
     collect(op)
     return found
@@ -203,11 +204,11 @@ class ForwardAnalysis(ABC):
 
     def _walk(self, block: Block) -> None:
         for op in block.ops:
-            if isinstance(op, STRUCTURED_OPS):
+            if type(op) in STRUCTURED_OPS:
                 self._walk_structured(op)
                 continue
             self.visit(op)
-            for inner in blocks_of(op):
+            for inner in blocks_of(op) if op.regions else ():
                 self._walk(inner)
 
     def _walk_structured(self, op: Operation) -> None:

@@ -38,7 +38,7 @@ def is_integer(type: Attribute) -> bool:
 
 def move_of(op: Operation) -> Move | None:
     """How `op` rearranges the lanes of its operand, if that is all it does."""
-    if not isinstance(op, (tt.SplatOp, tt.BroadcastOp, tt.ExpandDimsOp, tt.TransOp, tt.ReshapeOp)):
+    if type(op) not in (tt.SplatOp, tt.BroadcastOp, tt.ExpandDimsOp, tt.TransOp, tt.ReshapeOp):
         return None
     source, result = shape_of(op.operands[0].type), shape_of(op.results[0].type)
     if isinstance(op, tt.TransOp):

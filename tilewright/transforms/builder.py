@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import lru_cache
 from typing import Self, TypeVar
 
 from xdsl.dialects.builtin import (
@@ -32,6 +33,28 @@ def pass_on_attributes(old: Operation, new: Operation | Block) -> None:
     if old.attributes:
         assert isinstance(new, Operation)
         new.attributes |= {name: value for name, value in old.attributes.items() if name not in _AXIS_HINTS}
+
+
+def _constant_attribute(number: int | float, type: Attribute) -> Attribute:
+    element = element_of(type)
+    value: Attribute
+    if isinstance(element, AnyFloat):
+        value = FloatAttr(float(number), element)
+    else:
+        assert isinstance(element, IntegerType | IndexType)
+        value = IntegerAttr(int(number), element, truncate_bits=True)
+    if not isinstance(type, TensorType):
+        return value
+    # One element stands for all, as in the splats that the reader builds.
+    return DenseIntOrFPElementsAttr(type, BytesAttr(element.pack([value.value.data])))  # type: ignore[list-item]
+
+
+_cached_attribute = lru_cache(maxsize=4096)(_constant_attribute)
+
+
+def _is_float(type: Attribute) -> bool:
+    element = element_of(type)
+    return element.__class__ not in (IntegerType, IndexType) and isinstance(element, AnyFloat)
 
 
 class TileBuilder:
@@ -76,17 +99,9 @@ class TileBuilder:
 
     def constant(self, number: int | float, type: Attribute) -> SSAValue:
         """A scalar or a splat. Integers wrap to the type's width."""
-        element = element_of(type)
-        value: Attribute
-        if isinstance(element, AnyFloat):
-            value = FloatAttr(float(number), element)
-        else:
-            assert isinstance(element, IntegerType | IndexType)
-            value = IntegerAttr(int(number), element, truncate_bits=True)
-        if isinstance(type, TensorType):
-            # One element stands for all, as in the splats that the reader builds.
-            value = DenseIntOrFPElementsAttr(type, BytesAttr(element.pack([value.value.data])))  # type: ignore[list-item]
-        return self.make(arith.ConstantOp, [], type, value=value)
+        # Floats are not cached: as keys, the two zeros would be one.
+        build = _cached_attribute if isinstance(number, int) else _constant_attribute
+        return self.make(arith.ConstantOp, [], type, value=build(number, type))
 
     def _pair(self, lhs: Operand, rhs: Operand) -> tuple[SSAValue, SSAValue]:
         if isinstance(lhs, SSAValue):
@@ -102,7 +117,7 @@ class TileBuilder:
         self, integer: type[Operation], real: type[Operation], lhs: Operand, rhs: Operand
     ) -> SSAValue:
         lhs, rhs = self._pair(lhs, rhs)
-        return self.binary(real if isinstance(element_of(lhs.type), AnyFloat) else integer, lhs, rhs)
+        return self.binary(real if _is_float(lhs.type) else integer, lhs, rhs)
 
     def add(self, lhs: Operand, rhs: Operand) -> SSAValue:
         return self._arithmetic(arith.AddiOp, arith.AddfOp, lhs, rhs)
@@ -115,7 +130,7 @@ class TileBuilder:
 
     def compare(self, predicate: str, lhs: Operand, rhs: Operand) -> SSAValue:
         lhs, rhs = self._pair(lhs, rhs)
-        kind = arith.CmpfOp if isinstance(element_of(lhs.type), AnyFloat) else arith.CmpiOp
+        kind = arith.CmpfOp if _is_float(lhs.type) else arith.CmpiOp
         return self.insert(kind(lhs, rhs, predicate)).results[0]
 
     def select(self, condition: SSAValue, chosen: Operand, otherwise: Operand) -> SSAValue:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
@@ -19,14 +19,12 @@ from tilewright.transforms.slots import remove_slots
 
 
 def _is_needless_if_unused(op: Operation) -> bool:
+    if is_pure(op):
+        return True
     if isinstance(op, (tt.LoadOp, tts.ReadOp)):
         return not op.is_volatile
     # A `while` loop stays: it may be there only to wait.
-    return (
-        is_pure(op)
-        or isinstance(op, (scf.ForOp, scf.IfOp))
-        or (op.next_op is None and op.has_trait(IsTerminator))
-    )
+    return type(op) in (scf.ForOp, scf.IfOp) or (op.next_op is None and op.has_trait(IsTerminator))
 
 
 def erase(op: Operation) -> None:
@@ -62,11 +60,11 @@ class _Simplifier:
 
     def _simplify(self, op: Operation) -> Operation | None:
         """Simplify `op`, and return the op to go on from: the first that folding has added, if any."""
-        previous, block = op.prev_op, op.parent
-        assert block is not None
         if op.regions:
             self.simplify_regions(op)
         elif op.results and is_pure(op):
+            previous, block = op.prev_op, op.parent
+            assert block is not None
             if (value := folded(op)) is not None:
                 replace_op(op, value)
                 return block.first_op if previous is None else previous.next_op
@@ -87,7 +85,24 @@ def _terminators(op: Operation) -> list[Operation]:
 def remove_dead_code(root: Operation) -> None:
     """Remove the ops and carried values that no side effect depends on."""
     ops = operations(root)
-    slot_of = slots_by_target(ops)
+    if slot_of := slots_by_target(ops):
+        _remove_unreached(root, ops, slot_of)
+        return
+    # With no carried values, uses form no cycles, and one walk backwards is enough.
+    for op in reversed(ops):
+        for result in op.results:
+            if result.first_use is not None:
+                break
+        else:
+            if op.next_op is not None and _is_needless_if_unused(op) and not _holds_effects(op):
+                erase(op)
+
+
+def _holds_effects(op: Operation) -> bool:
+    return bool(op.regions) and not all(map(_is_needless_if_unused, operations(op)))
+
+
+def _remove_unreached(root: Operation, ops: list[Operation], slot_of: dict[SSAValue, Slot]) -> None:
     live_ops: set[Operation] = {root}
     live_slots: set[Slot] = set()
     pending = [op for op in ops if not _is_needless_if_unused(op)]
@@ -99,7 +114,7 @@ def remove_dead_code(root: Operation) -> None:
             if (slot := slot_of.get(value)) is not None and slot not in live_slots:
                 live_slots.add(slot)
                 values += slot.sources
-            owner = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+            owner = value.op if type(value) is OpResult else value.owner.parent_op()
             if owner is not None and owner not in live_ops:
                 pending.append(owner)
 

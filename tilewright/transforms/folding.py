@@ -146,15 +146,19 @@ def _fold_view(op: Operation) -> SSAValue | None:
     return TileBuilder(op).insert(view).result
 
 
+_REPEATERS = (tt.SplatOp, tt.BroadcastOp, tt.ReshapeOp)
+
+
 def _computed_first(op: Operation) -> SSAValue | None:
     """An elementwise op on values that are all splat, broadcast or reshaped alike, done on their sources."""
     type = op.results[0].type
     if not isinstance(type, TensorType) or len(op.results) > 1:
         return None
+    movers = [value.owner for value in op.operands]
+    if not all(mover.__class__ in (*_REPEATERS, arith.ConstantOp) for mover in movers):
+        return None
     movers = [value.owner for value in op.operands if exact_constant(value) is None]
-    if not movers or not all(
-        isinstance(mover, (tt.SplatOp, tt.BroadcastOp, tt.ReshapeOp)) for mover in movers
-    ):
+    if not movers or not all(mover.__class__ in _REPEATERS for mover in movers):
         return None
     sources = {mover.results[0]: mover.operands[0] for mover in movers if isinstance(mover, Operation)}
     moves = {(value.owner.__class__, shape_of(source.type)) for value, source in sources.items()}

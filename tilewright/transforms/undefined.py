@@ -24,7 +24,7 @@ def zeros(b: TileBuilder, type: Attribute) -> SSAValue:
 def remove_hints_and_poison(root: Operation) -> None:
     """Barriers and assumptions go, and `ub.poison` becomes zero."""
     for op in operations(root):
-        if isinstance(op, _NO_OPS):
+        if type(op) in _NO_OPS:
             erase(op)
         elif op.name == "ub.poison" and is_tile(op.result_types[0]):
             replace_op(op, zeros(TileBuilder(op), op.result_types[0]))

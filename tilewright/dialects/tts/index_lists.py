@@ -1,6 +1,7 @@
 """Lists that mix integers and `index` values, held as a static array beside variadic operands."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, i64
 from xdsl.dialects.utils import get_dynamic_index_list, split_dynamic_index_list
@@ -16,7 +17,12 @@ STATIC_LIST = DenseArrayBase.constr(i64)
 
 def split(indices: Sequence[Index]) -> tuple[DenseArrayBase, list[SSAValue]]:
     static, dynamic = split_dynamic_index_list(indices, DYNAMIC_INDEX)
-    return DenseArrayBase.from_list(i64, static), dynamic
+    return _static_array(tuple(static)), dynamic
+
+
+@lru_cache(maxsize=4096)
+def _static_array(numbers: tuple[int, ...]) -> DenseArrayBase:
+    return DenseArrayBase.from_list(i64, numbers)
 
 
 def merged(static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> list[Index]:

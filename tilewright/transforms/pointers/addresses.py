@@ -38,10 +38,10 @@ def hold_pointers_as_addresses(root: Operation) -> None:
     """Afterwards tensors of pointers are only in pointer arithmetic, control flow and addresses."""
     functions = []
     for op in operations(root):
-        if isinstance(op, _POINTER_OPS) or is_flow(op):
+        if type(op) in _POINTER_OPS or op.name.startswith(("arith.", "math.")) or is_flow(op):
             continue
         is_body_end = op.next_op is None and isinstance(op.parent_op(), _LANE_WISE)
-        takes_scalars_too = is_body_end or isinstance(op, (*ACCESSES, *_LANE_WISE, tt.PrintOp))
+        takes_scalars_too = is_body_end or type(op) in (*ACCESSES, *_LANE_WISE, tt.PrintOp)
 
         def is_data(value: SSAValue, scalars: bool = takes_scalars_too) -> bool:
             return is_pointer(value.type) and (scalars or isinstance(value.type, TensorType))

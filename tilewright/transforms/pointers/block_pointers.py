@@ -21,6 +21,8 @@ from tilewright.transforms.pointers.windows import Window, part_types, positions
 from tilewright.transforms.slots import add_slot, feed
 from tilewright.transforms.undefined import zeros
 
+_MAKERS = (tt.MakeTensorPtrOp, tt.MakeTensorDescOp)
+
 
 def raise_block_pointers(root: Operation) -> None:
     for function in operations(root):
@@ -48,9 +50,7 @@ class _Raiser:
                 self._expand_slots(op)
             elif op.name == "ub.poison" and (types := part_types(op.result_types[0])):
                 self._parts[op.results[0]] = [zeros(TileBuilder(op), type) for type in types]
-            elif isinstance(
-                op, (tt.MakeTensorPtrOp, tt.MakeTensorDescOp)
-            ) or not self._parts.keys().isdisjoint(op.operands):
+            elif type(op) in _MAKERS or (self._parts and not self._parts.keys().isdisjoint(op.operands)):
                 self._raise(op, TileBuilder(op))
         for slot, added in self._unfed:
             for part, sources in zip(added, zip(*(self._parts[source] for source in slot.sources))):

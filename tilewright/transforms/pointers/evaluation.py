@@ -50,7 +50,8 @@ class Evaluator:
             b, products = self.b, []
             for monomial, factor in sorted(polynomial.factors.items(), key=lambda item: not item[0]):
                 atoms = [b.cast(self.first_lane(atom), type) for atom in monomial]
-                products.append(b.mul(reduce(b.mul, atoms), factor) if atoms else b.constant(factor, type))
+                factors = atoms if atoms and factor == 1 else [*atoms, b.constant(factor, type)]
+                products.append(reduce(b.mul, factors))
             self._built[key] = reduce(b.add, products) if products else b.constant(0, type)
         return self._built[key]
 
@@ -106,5 +107,7 @@ class Evaluator:
         low, high = (start, b.add(start, span)) if rises else (b.add(start, span), start)
         clamped = b.binary(arith.MaxSIOp, b.binary(arith.MinSIOp, bound, high), low)
         distance = b.sub(clamped, start) if rises else b.sub(start, clamped)
-        count = b.binary(arith.DivUIOp, b.add(distance, abs(step) - 1), abs(step))
-        return b.mul(count, inequality.repeat), rises != inequality.negated
+        if abs(step) > 1:
+            distance = b.binary(arith.DivUIOp, b.add(distance, abs(step) - 1), abs(step))
+        lane = distance if inequality.repeat == 1 else b.mul(distance, inequality.repeat)
+        return lane, rises != inequality.negated

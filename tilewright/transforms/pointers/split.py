@@ -50,9 +50,9 @@ class _Splitter:
         for op in operations(self._root):
             if is_flow(op):
                 self._split_slots(op)
-            elif isinstance(op, ACCESSES):
+            elif type(op) in ACCESSES:
                 self._rewrite_access(op)
-            elif isinstance(op, tt.IntToPtrOp) or any(is_pointer(type) for type in op.operand_types):
+            elif type(op) is tt.IntToPtrOp or any(is_pointer(value.type) for value in op.operands):
                 self._split(op, TileBuilder(op))
         for slot, offsets, base in self._unfed:
             builders = [TileBuilder(sender) for sender, _ in slot.channel.senders]
@@ -61,7 +61,7 @@ class _Splitter:
                 feed(base, [self._base(b, pointer) for b, pointer in zip(builders, slot.sources)])
 
     def _offset(self, b: TileBuilder, pointer: SSAValue) -> SSAValue:
-        return self._offsets.get(pointer) or b.constant(0, i64)
+        return self._offsets.get(pointer) or b.constant(0, with_element(pointer.type, i64))
 
     def _base(self, b: TileBuilder, pointer: SSAValue, pointee: Attribute | None = None) -> SSAValue:
         base = self._bases.base(pointer)
@@ -106,8 +106,11 @@ class _Splitter:
             )
             if self._bases.base(pointer) is None:
                 step = b.mul(step, pointee_size(pointer.type))
-            self._offsets[op.results[0]] = b.add(self._offset(b, pointer), step)
-        elif isinstance(op, LANE_MOVERS):
+            start = self._offsets.get(pointer)
+            self._offsets[op.results[0]] = step if start is None else b.add(start, step)
+        elif isinstance(op, tt.SplatOp) and op.operands[0] not in self._offsets:
+            return
+        elif type(op) in LANE_MOVERS:
             self._split_mover(op, b)
         elif isinstance(op, tt.IntToPtrOp):
             if isinstance(op.results[0].type, TensorType):

@@ -19,7 +19,7 @@ _OPS = (*STRUCTURED_POINTERS, tts.LoadOp, tts.StoreOp, tts.GatherOp, tts.Scatter
 
 
 def raise_triton_shared(root: Operation) -> None:
-    ops = [op for op in operations(root) if isinstance(op, _OPS)]
+    ops = [op for op in operations(root) if type(op) in _OPS]
     if not ops:
         return
     for op in ops:
