@@ -26,6 +26,8 @@ class Evaluator:
     def __init__(self) -> None:
         self.components: dict[Component, SSAValue] = {}
         self._built: dict[tuple[Block | None, Polynomial, Attribute], SSAValue] = {}
+        self._turning_points: dict[tuple[Block | None, Inequality, int], tuple[SSAValue, bool]] = {}
+        self._extremes: dict[tuple[Block | None, type[Operation], SSAValue, SSAValue], SSAValue] = {}
 
     def move_to(self, op: Operation) -> None:
         self.b, self._op = TileBuilder(op), op
@@ -92,8 +94,22 @@ class Evaluator:
             return value
         return self.b.mul(value, self.b.splat(self.scalar(term.coefficient, type), shape_of(value.type)))
 
+    def extreme(self, kind: type[Operation], lanes: Sequence[SSAValue], default: int) -> SSAValue:
+        """The least or the greatest of `lanes`. Masks that extend one another share the work."""
+        found, *others = lanes or [self.b.constant(default, INDEX)]
+        for lane in others:
+            key = self._op.parent, kind, found, lane
+            found = self._extremes[key] = self._extremes.get(key) or self.b.binary(kind, found, lane)
+        return found
+
     def turning_point(self, inequality: Inequality, axis: int) -> tuple[SSAValue, bool]:
         """The lane at which `inequality` changes along `axis`, and whether it is true before that lane."""
+        key = self._op.parent, inequality, axis
+        if key not in self._turning_points:
+            self._turning_points[key] = self._new_turning_point(inequality, axis)
+        return self._turning_points[key]
+
+    def _new_turning_point(self, inequality: Inequality, axis: int) -> tuple[SSAValue, bool]:
         b, lanes = self.b, inequality.lanes
         step = lanes.strides[axis].number
         assert step

@@ -133,23 +133,15 @@ class _Refiner:
         conditions = [code.first_lane(term.tensor) for term in access.conditions]
         lower, upper = [], []
         for axis, size in enumerate(access.offsets.shape):
-            end = _extreme(b, arith.MinSIOp, ends[axis], size)
+            end = code.extreme(arith.MinSIOp, ends[axis], size)
             for condition in conditions if axis == 0 else ():
                 end = b.select(condition, end, b.constant(0, INDEX))
-            start = _extreme(b, arith.MaxSIOp, starts[axis], 0)
+            start = code.extreme(arith.MaxSIOp, starts[axis], 0)
             if literal(start) != 0 and literal(end) != size:
                 start = b.binary(arith.MinSIOp, start, end)
             lower.append(literal(start))
             upper.append(literal(end))
         return lower, upper
-
-
-def _extreme(b: TileBuilder, kind: type[Operation], lanes: list[SSAValue], default: int) -> SSAValue:
-    return (
-        reduce(lambda left, right: b.binary(kind, left, right), lanes)
-        if lanes
-        else b.constant(default, INDEX)
-    )
 
 
 def _reshape_access(access: Operation, shape: tuple[int, ...]) -> None:
