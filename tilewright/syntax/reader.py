@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Dialect
 from xdsl.utils.exceptions import ParseError
 
 from tilewright.errors import CompileError, Error, Position
+from tilewright.garbage import collector_paused
 from tilewright.limits import MAX_FILE_BYTES
 from tilewright.syntax.lexer import is_blank
 from tilewright.syntax.parser import TritonParser
@@ -52,6 +53,7 @@ def read_source(path: Path) -> str:
         raise CompileError(f"cannot read {path}: {error.strerror}") from None
 
 
+@collector_paused()
 def parse(
     source: Path | str,
     name: str = "<text>",
