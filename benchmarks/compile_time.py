@@ -1,25 +1,28 @@
 """How long Triton IR text takes to become linalg text: beside a C++ compiler, and as kernels grow.
 
     python benchmarks/compile_time.py corpus ../shared/corpus --peer PATH/TO/triton-adapter-opt
-    python benchmarks/compile_time.py growth
+    python benchmarks/compile_time.py growth --to native
 
 Times are CPU times, and each is the least of `--repeats` runs. Ours are taken in a warm process, the peer's
 are of its whole process.
 """
 
 import argparse
+import multiprocessing
 import os
+import resource
 import subprocess
 import time
-import tracemalloc
-from collections.abc import Callable
+from math import nan
 from pathlib import Path
 from statistics import median
 
+from growing_kernels import STEPS, kernel
 from rich.progress import track
 
 import tilewright
 
+BLOCKS = (256, 65536)
 PEER_PASSES = [
     "--discrete-mask-access-conversion",
     "--triton-to-annotation",
@@ -34,15 +37,16 @@ PEER_PASSES = [
 
 def our_seconds(text: str, target: str = "linalg") -> float:
     start = time.process_time()
-    tilewright.compile(text, to=target)
+    if target == "native":
+        tilewright.load(text, "native")
+    else:
+        tilewright.compile(text, to=target)
     return time.process_time() - start
 
 
-def peer_seconds(peer: Path, kernel: Path) -> float | None:
+def peer_seconds(peer: Path, path: Path) -> float | None:
     """None if the peer refuses the kernel."""
-    child = subprocess.Popen(
-        [peer, kernel, *PEER_PASSES], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
+    child = subprocess.Popen([peer, path, *PEER_PASSES], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     return None if child.returncode else usage.ru_utime + usage.ru_stime
@@ -52,9 +56,9 @@ def compare_with_peer(options: argparse.Namespace) -> None:
     kernels = sorted(options.folder.rglob("kernel.ttir"))[:: options.every]
     our_seconds(kernels[0].read_text())
     ours, pairs = [], []
-    for kernel in track(kernels, "compiling", transient=True):
-        ours.append(1e3 * min(our_seconds(kernel.read_text()) for _ in range(options.repeats)))
-        theirs = [peer_seconds(options.peer.resolve(), kernel) for _ in range(options.repeats)]
+    for path in track(kernels, "compiling", transient=True):
+        ours.append(1e3 * min(our_seconds(path.read_text()) for _ in range(options.repeats)))
+        theirs = [peer_seconds(options.peer.resolve(), path) for _ in range(options.repeats)]
         if all(theirs):
             pairs.append((ours[-1], 1e3 * min(filter(None, theirs))))
     print(f"all {len(kernels)} kernels: median {median(ours):.0f} ms, most {max(ours):.0f} ms")
@@ -64,70 +68,34 @@ def compare_with_peer(options: argparse.Namespace) -> None:
     print(f"median ratio {median(our / peer for our, peer in pairs):.1f}")
 
 
-def _kernel(steps: int, block: int, step: Callable[[int, str, str, str], str]) -> str:
-    """`step` gets `i` and the types of floats, integers and pointers, and makes `%v{i + 1}` from `%v{i}`."""
-    types = [f"tensor<{block}x{element}>" for element in ("f32", "i32", "!tt.ptr<f32>")]
-    _, integers, pointers = types
-    return f"""tt.func public @kernel(%x: !tt.ptr<f32>, %n: i32) {{
-        %zero = arith.constant 0 : i32
-        %one = arith.constant 1 : i32
-        %lanes = tt.make_range {{end = {block} : i32, start = 0 : i32}} : {integers}
-        %ns = tt.splat %n : i32 -> {integers}
-        %mask = arith.cmpi slt, %lanes, %ns : {integers}
-        %xs = tt.splat %x : !tt.ptr<f32> -> {pointers}
-        %p0 = tt.addptr %xs, %lanes : {pointers}, {integers}
-        %v0 = tt.load %p0, %mask : {pointers}
-        {"".join(step(i, *types) for i in range(steps))}
-        tt.store %p0, %v{steps}, %mask : {pointers}
-        tt.return
-    }}"""
+def _peak_growth(text: str, target: str) -> int:
+    """By how much compiling `text` raises the peak of resident memory, once a small kernel has warmed up."""
+    our_seconds(kernel("loops", 1), target)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    our_seconds(text, target)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
 
 
-def _arithmetic(i: int, floats: str, integers: str, pointers: str) -> str:
-    return f"""%e{i} = arith.mulf %v{i}, %v0 : {floats}
-        %f{i} = arith.addf %e{i}, %v{i} : {floats}
-        %v{i + 1} = math.absf %f{i} : {floats}
-    """
-
-
-def _accesses(i: int, floats: str, integers: str, pointers: str) -> str:
-    return f"""%p{i + 1} = tt.addptr %p{i}, %ns : {pointers}, {integers}
-        %l{i} = tt.load %p{i + 1}, %mask : {pointers}
-        %v{i + 1} = arith.addf %v{i}, %l{i} : {floats}
-    """
-
-
-def _loops(i: int, floats: str, integers: str, pointers: str) -> str:
-    return f"""%v{i + 1}, %p{i + 1} = scf.for %i{i} = %zero to %n step %one
-            iter_args(%a{i} = %v{i}, %q{i} = %p{i}) -> ({floats}, {pointers}) : i32 {{
-        %l{i} = tt.load %q{i}, %mask : {pointers}
-        %s{i} = arith.addf %a{i}, %l{i} : {floats}
-        %r{i} = tt.addptr %q{i}, %ns : {pointers}, {integers}
-        scf.yield %s{i}, %r{i} : {floats}, {pointers}
-    }}
-    """
-
-
-def peak_bytes(text: str, target: str) -> int:
-    tracemalloc.start()
-    tilewright.compile(text, to=target)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak
+def peak_mebibytes(text: str, target: str) -> float:
+    """In a process of its own, which has no freed memory to use again, and does not inherit our peak."""
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:
+        return pool.apply(_peak_growth, (text, target)) / 1024
 
 
 def measure_growth(options: argparse.Namespace) -> None:
-    print(f"{'kernel':12}{'steps':>12}{'seconds':>14}{'time':>8}{'memory':>8}  lines at block 64, 65536")
-    for step in (_arithmetic, _accesses, _loops):
-        texts = [_kernel(steps, 64, step) for steps in (options.steps, 10 * options.steps)]
-        blocks = texts[0], _kernel(options.steps, 65536, step)
-        narrow, wide = (tilewright.compile(text, to=options.to).count("\n") for text in blocks)
-        short, long = (min(our_seconds(text, options.to) for _ in range(options.repeats)) for text in texts)
-        small, large = (peak_bytes(text, options.to) for text in texts)
-        print(
-            f"{step.__name__[1:]:12}{options.steps:6}{10 * options.steps:6}{short:7.2f}{long:7.2f}"
-            f"{long / short:7.1f}x{large / small:7.1f}x{narrow:19}{wide:7}"
+    steps, target = options.steps, options.to
+    level = "llvm" if target == "native" else target
+    print(f"{'':12}{'seconds':>16}{'':7}{'MiB':>16}{'':7}{'lines at block':>16}")
+    print(f"{'kernel':12}" + f"{steps:8}{10 * steps:8}{'':7}" * 2 + "".join(f"{size:8}" for size in BLOCKS))
+    for kind in options.kind or STEPS:
+        texts = kernel(kind, steps), kernel(kind, 10 * steps)
+        lines = [tilewright.compile(kernel(kind, steps, size), to=level).count("\n") for size in BLOCKS]
+        seconds = [min(our_seconds(text, target) for _ in range(options.repeats)) for text in texts]
+        memory = [peak_mebibytes(text, target) for text in texts]
+        pairs = (
+            f"{few:8.2f}{many:8.2f}{many / few if few else nan:6.1f}x" for few, many in (seconds, memory)
         )
+        print(f"{kind:12}{''.join(pairs)}{lines[0]:8}{lines[1]:8}", flush=True)
 
 
 def main() -> None:
@@ -145,7 +113,8 @@ def main() -> None:
     corpus.set_defaults(run=compare_with_peer)
     growth = commands.add_parser("growth", help="time kernels, and the same with ten times the ops")
     growth.add_argument("--steps", type=int, default=100)
-    growth.add_argument("--to", default="linalg", help="the level to compile to")
+    growth.add_argument("--to", default="linalg", choices=["linalg", "native"], help="text, or machine code")
+    growth.add_argument("--kind", action="append", choices=STEPS, help="default: all")
     growth.set_defaults(run=measure_growth)
     options = parser.parse_args()
     options.run(options)
