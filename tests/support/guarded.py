@@ -3,8 +3,10 @@
 import ctypes
 import mmap
 import os
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from math import prod
+from unittest import mock
 
 import numpy as np
 from support.random_addresses import PAGE
@@ -12,6 +14,7 @@ from support.upstream import load_upstream
 
 import tilewright
 from tilewright.runtime.options import Options
+from tilewright.lowering.llvm import code, parts
 from tilewright.runtime.reference import load_reference
 
 
@@ -61,6 +64,12 @@ def _bits(array):
     return np.where(array != array, -1, array.view(np.int32))
 
 
+@contextmanager
+def _short_parts():
+    with mock.patch.object(code, "PART_LINES", 40), mock.patch.object(parts, "_MOST_LINES_IN_ONE", 0):
+        yield
+
+
 def compare_engines(launch, engine):
     """`engine`, with the launch's blockify size, must leave what the reference engine leaves without it."""
     os.environ["TILEWRIGHT_VECTOR_BITS"] = str(launch.vector_bits)
@@ -69,7 +78,8 @@ def compare_engines(launch, engine):
     if engine == "upstream":
         kernel = load_upstream(module, blockify=launch.blockify)
     else:
-        kernel = Options(engine, launch.blockify).load(module)
+        with _short_parts() if launch.in_parts else nullcontext():
+            kernel = Options(engine, launch.blockify).load(module)
     for name, found in _outcome(kernel, launch, data).items():
         wrong = np.flatnonzero(_bits(found) != _bits(expected[name]))[:8]
         assert not wrong.size, f"{name}{wrong} is {found[wrong]}, not {expected[name][wrong]}"

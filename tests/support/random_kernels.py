@@ -14,6 +14,7 @@ _SHAPES = [
     *[(8,), (1,), (2,), (32,), (128,), (1024,), (3,), (24,), (100,)],
     *[(4, 8), (1, 16), (16, 1), (8, 2), (2, 32), (16, 16), (64, 4), (16, 64), (3, 5), (7, 48), (18, 12)],
     *[(2, 4, 4), (4, 1, 16), (2, 8, 32), (3, 4, 1), (2, 3, 6)],
+    *[(256,), (512,), (2, 256), (4, 256), (1, 512)],
 ]
 _GRIDS = [(1,), (3,), (2,), (5,), (3, 2), (2, 2, 2)]
 
@@ -25,6 +26,8 @@ class Launch(NamedTuple):
     m: int
     blockify: int
     vector_bits: int
+    in_parts: bool
+    """Whether the native engine cuts it into several functions, as it does a far longer kernel."""
 
 
 class HoistingSketch(Sketch):
@@ -131,6 +134,16 @@ class Statements(Values):
             self.show(
                 k.compare_and_swap(self._own_page() + self.flat_lanes(), self.full(k.constant(0)), value)
             )
+
+    def _add_to_totals(self):
+        """Programs add to one place, or to a few, and drop the old values."""
+        k, value = self.k, self.integer(0)
+        start = k.counts + self.one_of(lambda: k.n, lambda: k.pid() // 2 * 3, lambda: k.pid("y"))
+        if self.perhaps():
+            k.atomic("add", start + self.flat_lanes(), value, self.pick([self.within_row()[0], None]))
+        else:
+            total = self.full(value).reshape(prod(self.shape)).fold("addi", 0)
+            k.atomic("add", start, total, self.one_of(lambda: None, self.condition))
 
     def _loop(self, initial, body):
         k, count = self.k, self.k.constant(self.trip_count())
@@ -248,6 +261,8 @@ class Statements(Values):
         if self.pick([False] * 7 + [True]):
             self.k.lines.append(f"cf.cond_br {self.condition()}, ^leave, ^stay\n^leave:\ntt.return\n^stay:")
         self.statement(2)
+        for _ in range(self.pick([0] * 8 + [1, 2])):
+            self._add_to_totals()
         return self.k.text()
 
 
@@ -258,4 +273,5 @@ def random_launch(pick):
     grid = pick(_GRIDS)
     text = Statements(HoistingSketch(**inputs, **outputs, n="i32", m="i32"), pick, grid).kernel()
     n, m = pick([5, 1, 13, 32, 40]), pick([2, 3, 0, 1, -2])
-    return Launch(text, grid, n, m, pick([1, 1, 1, 2, 3, 4]), pick([512, 256, 512, 256, 128]))
+    blockify, vector_bits = pick([1, 1, 1, 2, 3, 4]), pick([512, 256, 512, 256, 128])
+    return Launch(text, grid, n, m, blockify, vector_bits, pick([False] * 5 + [True]))

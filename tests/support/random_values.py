@@ -6,6 +6,7 @@ from support.random_addresses import PAGE, PREDICATES, Addresses
 
 BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8}
 _INTEGER_OPS = "addi subi muli andi ori xori divsi divui remsi remui shli shrsi shrui minsi maxui".split()  # noqa: SIM905
+_LONG_ROW = 128
 _FLOAT_OPS = ["addf", "subf", "divf", "maximumf", "minimumf", "mulf"]
 
 
@@ -90,7 +91,31 @@ class Values(Addresses):
         inside = offset.compare("ult", count_of(element))
         return convert(self.k.load(self.k.x.cast("tt.bitcast", f"*{element}") + offset, inside), "i32")
 
+    def within_row(self):
+        """The lanes of each row that are below a bound, and that bound."""
+        k, columns = self.k, self.lanes(len(self.shape) - 1)
+        bound = self.one_of(lambda: k.n * 5, lambda: k.n * k.m + k.pid(), lambda: k.constant(70))
+        mask = self.one_of(
+            lambda: columns < bound,
+            lambda: columns + k.m < bound + k.m,
+            lambda: columns <= bound - 1,
+            lambda: ~(columns >= bound),
+        )
+        return mask, bound
+
+    def _padded(self, page, other):
+        """Rows that are shorter than the tile's. The first one ends where the page does."""
+        mask, bound = self.within_row()
+        start = page + (PAGE - bound - self.k.pid(self.pick("xy")) * self.pick([0, 300]))
+        rows = self.lanes(0) * -7 if len(self.shape) > 1 else 0
+        return self.k.load(self.full(start + rows + self.lanes(len(self.shape) - 1)), mask, other)
+
+    def _pads(self):
+        return self.shape[-1] >= _LONG_ROW and self.pick([True, True, True, False])
+
     def loaded(self):
+        if self._pads():
+            return self._padded(self.k.x, self.pick([None, -7, self.k.m]))
         return self.one_of(
             lambda: self.k.load(self.k.x + self.flat_lanes()),
             lambda: self.read(self.place(0)),
@@ -225,6 +250,7 @@ class Values(Addresses):
             lambda: self._transposed(self.full(value)),
             lambda: self.pick([self._gathered, self._interleaved, self._counted])(self.full(value)),
             lambda: self._in_other_width(value),
+            *[lambda: k.where(self.within_row()[0], value, 0)] * (self.shape[-1] >= _LONG_ROW),
             lambda: convert(self.real(1), "i32") + value,
             *[product] * (len(self.shape) >= 2 and self.shape[-1] <= 64),
         )
@@ -246,6 +272,8 @@ class Values(Addresses):
 
     def real(self, depth):
         k = self.k
+        if depth == 0 and self._pads():
+            return self._padded(k.f, 1.5)
         if depth == 0:
             offset = self.index(self.pick([0, 1])).value + self.edge()
             return k.load(k.f + offset, offset.compare("ult", PAGE), 1.5)
