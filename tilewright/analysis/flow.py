@@ -145,12 +145,17 @@ def _influenced(user: Operation, position: int) -> Iterator[SSAValue]:
         yield from block.args
 
 
-def dependents(seeds: Iterable[SSAValue]) -> set[SSAValue]:
-    """`seeds` and every value that they can change, as data or by steering the op that yields it."""
+def dependents(seeds: Iterable[SSAValue], within: Operation | None = None) -> set[SSAValue]:
+    """`seeds` and every value that they can change, as data or by steering the op that yields it.
+
+    Uses that are not `within` the given op are not followed.
+    """
     found = set(seeds)
     pending = list(found)
     while pending:
         for use in pending.pop().uses:
+            if within is not None and not within.is_ancestor(use.operation):
+                continue
             for value in _influenced(use.operation, use.index):
                 if value not in found:
                     found.add(value)

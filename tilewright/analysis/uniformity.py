@@ -46,10 +46,9 @@ def waiting_loop(function: Operation) -> Operation | None:
 
     for loop in loops:
         inside = operations(loop)
-        changing = dependents(
-            value for op in (loop, *inside) for block in blocks_of(op) for value in block.args
-        )
+        arguments = (value for op in (loop, *inside) for block in blocks_of(op) for value in block.args)
+        changing = dependents(arguments, within=loop)
         polls = [result for op in inside if is_poll(op, changing) for result in op.results]
-        if controls(loop)[0] in dependents(polls):
+        if controls(loop)[0] in dependents(polls, within=loop):
             return loop
     return None
