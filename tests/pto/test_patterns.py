@@ -123,3 +123,37 @@ def test_valid_sizes_given_at_run_time(valid):
     k.run()
     part = abs(A[: valid[0], : valid[1]])
     np.testing.assert_array_equal(out, np.pad(part, [(0, 16 - size) for size in valid], constant_values=9))
+
+
+def test_a_callee_packs_its_tiles_when_the_caller_needs_the_room():
+    k, data = Program(), np.arange(3 * 16 * 1024, dtype="f").reshape(3, 16, 1024)
+    held, pointer = k.load(data[0]), k.parameter(data[1:])
+    with k.call("negate"):
+        for row in (0, 16, 0):
+            view = k.view(pointer, held.shape, (row, 0))
+            tile = k.op("tload", view, k.tile("f", held.shape))
+            k.op("tstore", k.op("tneg", tile, tile), view)
+    out = k.store(held)
+    expected = data * [[[1]], [[1]], [[-1]]]
+    k.run()
+    np.testing.assert_array_equal([out, *data[1:]], expected)
+
+
+@each_count
+def test_a_callee_with_its_own_flags_finishes_before_the_next_call(trips):
+    k, middle, out = Program(), np.zeros_like(A), np.zeros_like(A)
+    pointers = [k.parameter(array) for array in (A, middle, out)]
+    count = k.parameter(trips)
+
+    def copy(name, source, target):
+        with k.call(name):
+            tile = k.op("tload", k.view(source, SHAPE), k.tile("f", SHAPE))
+            for verb in ("set", "wait"):
+                k.line(f"pto.{verb}_flag[<PIPE_MTE2>, <PIPE_MTE3>, <EVENT_ID0>]")
+            k.op("tstore", tile, k.view(target, SHAPE))
+
+    copy("first", *pointers[:2])
+    with k.loop(count):
+        copy("second", *pointers[1:])
+    k.run()
+    np.testing.assert_array_equal(out, A * bool(trips))

@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from tilewright.dialects import pto
-from tilewright.interpreters.pto.clocks import Clock
+from tilewright.interpreters.pto.clocks import Clock, sparse_zeros
 from tilewright.interpreters.pto.core import PRODUCER, Core
 from tilewright.interpreters.pto.hazards import failure, mention
 from tilewright.interpreters.pto.memory import POISON, GlobalRef, Memory, TileRef
@@ -104,7 +104,7 @@ class Block:
         """Nothing orders one block against another, so each needs slots of its own."""
         memory, pieces = slot.memory, slot.pieces(slot.indices())
         if memory.slot_owners is None:
-            memory.slot_owners = np.zeros(len(memory.data) // memory.grain, np.int32)
+            memory.slot_owners = sparse_zeros(len(memory.data) // memory.grain)
         owners = memory.slot_owners[pieces]
         if (others := owners[(owners != 0) & (owners != self.index + 1)]).size:
             other = int(others[0]) - 1

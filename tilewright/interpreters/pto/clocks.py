@@ -1,5 +1,6 @@
 """Happens-before for the pipes of one block's cores."""
 
+import mmap
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,6 +40,11 @@ class Lane:
         self.clock = list(map(max, self.clock, clock))
 
 
+def sparse_zeros(count: int) -> np.ndarray:
+    """Counters that cost only the pages that are touched. NumPy's own would be cleared in huge pages."""
+    return np.frombuffer(mmap.mmap(-1, 4 * max(count, 1), access=mmap.ACCESS_COPY), np.int32)
+
+
 class History:
     """For each piece of one memory, the last read and the last write by each lane."""
 
@@ -59,5 +65,5 @@ class History:
     def record(self, lane: Lane, where: Any, writes: bool) -> None:
         key = lane, writes
         if key not in self._last:
-            self._last[key] = np.zeros(self._pieces, np.int32)
+            self._last[key] = sparse_zeros(self._pieces)
         self._last[key][where] = self._newest[key] = len(lane.ops)

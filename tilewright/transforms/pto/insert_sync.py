@@ -13,7 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from tilewright.analysis.pto.footprints import Footprints
 from tilewright.analysis.pto.hazards import Hazards
-from tilewright.analysis.pto.origins import Origins, callees_first
+from tilewright.analysis.pto.origins import Loop, Origins, callees_first, enclosing_ops
 from tilewright.dialects import pto
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.pto.ordering import FIRST_ACCESS_BIT, Flag, Ordering, Step, carried_flags
@@ -150,6 +150,16 @@ def _drain(function: func.FuncOp) -> bool:
     return not stores_only
 
 
+def _separate_calls(calls: list[func.CallOp], busy: dict[str, bool], origins: Origins) -> None:
+    """Callees share addresses, so one that leaves the pipes running must finish before the next starts."""
+    cores = [pto.core_kind(origins.functions[call.callee.string_value()]) for call in calls]
+    for position, (call, core) in enumerate(zip(calls, cores)):
+        followed = any(core == later or None in (core, later) for later in cores[position + 1 :])
+        repeated = any(isinstance(outer, Loop) for outer in enclosing_ops(call))
+        if not busy[call.callee.string_value()] and (followed or repeated):
+            Rewriter.insert_op(located_at(call, [pto.BarrierOp()]), InsertPoint.after(call))
+
+
 @dataclass(frozen=True)
 class InsertSyncPass(ModulePass):
     """Order conflicting accesses with flags and barriers. A function with flags of its own is left alone."""
@@ -173,4 +183,5 @@ class InsertSyncPass(ModulePass):
                     _Synchroniser(function, core, origins, busy).run()
                 busy[name] = _drain(function)
             elif calls := [c for c in ops if isinstance(c, func.CallOp) and c.callee.string_value() in busy]:
+                _separate_calls(calls, busy, origins)
                 busy[name] = all(busy[call.callee.string_value()] for call in calls)

@@ -82,7 +82,7 @@ def _top(buffers: list[_Buffer]) -> int:
     return max((buffer.address + buffer.size for buffer in buffers), default=0)
 
 
-def _plan_space(space: str, everything: list[_Buffer], limit: int, liveness: Liveness) -> None:
+def _plan_space(space: str, everything: list[_Buffer], limit: int, liveness: Liveness, tight: bool) -> None:
     pinned = [buffer for buffer in everything if buffer.pinned is not None]
     buffers = [buffer for buffer in everything if buffer.pinned is None]
     for buffer in pinned:
@@ -108,9 +108,10 @@ def _plan_space(space: str, everything: list[_Buffer], limit: int, liveness: Liv
         for attempt in attempts:
             attempt()
             tops.append(_top(buffers))
-            if tops[-1] <= limit:
+            if tops[-1] <= limit and not tight:
                 return
-        needed = min(tops)
+        if (needed := min(tops)) <= limit:
+            return attempts[tops.index(needed)]()
     highest = max(demand)
     peaks = [position for position, size in enumerate(demand) if size == highest]
     peak = next((at for at in peaks if isinstance(liveness.ops[at], pto.Instruction)), peaks[0])
@@ -157,6 +158,30 @@ def _collect(liveness: Liveness, tops: dict[str, dict[str, int]]) -> dict[str, l
     return spaces
 
 
+def _plan(module: ModuleOp, tight: bool) -> list[_Buffer]:
+    arch = pto.arch_of(module)
+    origins = Origins(module)
+    # For each function, how far up each memory it and its callees reach.
+    tops: dict[str, dict[str, int]] = {}
+    planned: list[_Buffer] = []
+    scratch_in_use = False
+    for function in callees_first(module):
+        liveness = Liveness(function, origins)
+        calls = any(isinstance(inner, func.CallOp) for inner in liveness.ops)
+        uses_scratch = any(
+            isinstance(each, pto.Instruction) and each.uses_fixed_scratch() for each in liveness.ops
+        )
+        scratch_in_use |= uses_scratch
+        keeps_clear = arch == "a3" and (uses_scratch or (calls and scratch_in_use))
+        spaces = _collect(liveness, tops)
+        for space, buffers in spaces.items():
+            limit = pto.A3_SCRATCH_START if space == "vec" and keeps_clear else pto.capacity(arch, space)
+            _plan_space(space, buffers, limit, liveness, tight)
+            planned += [buffer for buffer in buffers if buffer.pinned is None]
+        tops[function.sym_name.data] = {space: _top(buffers) for space, buffers in spaces.items()}
+    return planned
+
+
 def _record_address(buffer: _Buffer) -> None:
     op = buffer.op
     if isinstance(op, pto.ReserveBufferOp):
@@ -178,25 +203,12 @@ class PlanMemoryPass(ModulePass):
     name = "pto-plan-memory"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        arch = pto.arch_of(op)
-        origins = Origins(op)
-        # For each function, how far up each memory it and its callees reach.
-        tops: dict[str, dict[str, int]] = {}
-        planned: list[_Buffer] = []
-        scratch_in_use = False
-        for function in callees_first(op):
-            liveness = Liveness(function, origins)
-            calls = any(isinstance(inner, func.CallOp) for inner in liveness.ops)
-            uses_scratch = any(
-                isinstance(each, pto.Instruction) and each.uses_fixed_scratch() for each in liveness.ops
-            )
-            scratch_in_use |= uses_scratch
-            keeps_clear = arch == "a3" and (uses_scratch or (calls and scratch_in_use))
-            spaces = _collect(liveness, tops)
-            for space, buffers in spaces.items():
-                limit = pto.A3_SCRATCH_START if space == "vec" and keeps_clear else pto.capacity(arch, space)
-                _plan_space(space, buffers, limit, liveness)
-                planned += [buffer for buffer in buffers if buffer.pinned is None]
-            tops[function.sym_name.data] = {space: _top(buffers) for space, buffers in spaces.items()}
+        try:
+            planned = _plan(op, tight=False)
+        except CompileError:
+            if not any(isinstance(inner, func.CallOp) for inner in op.walk()):
+                raise
+            # A callee that has spread out may have left its caller no room.
+            planned = _plan(op, tight=True)
         for buffer in planned:
             _record_address(buffer)
