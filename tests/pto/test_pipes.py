@@ -12,6 +12,7 @@ from tilewright.syntax.reader import parse
 
 KERNEL = (EXAMPLES / "matmul_relu.pto").read_text()
 OFFSET = "%own_slots = pto.addptr %slots, %slots_before : !ptr -> !ptr"
+LATER = "\n%later = pto.addptr %own_slots, %c256 : !ptr -> !ptr"
 SLICE = 2048
 
 
@@ -98,6 +99,12 @@ def test_a_dropped_offset_is_a_race_between_blocks():
         launch(text, blocks=2)
 
 
+def test_an_offset_at_one_end_only_is_reported():
+    text = edited(("@clamp(%own_out, %own_slots", "@clamp(%own_out, %later"), (OFFSET, OFFSET + LATER))
+    with pytest.raises(Hazard, match=r"'pto.tpop' has its slots 1024 bytes from those of 'pto.tpush' at"):
+        launch(text, blocks=1)
+
+
 @pytest.mark.parametrize("arch", ["a3", "a5"])
 def test_a_popped_tile_can_be_viewed(arch):
     """Each half of the rows is clamped through a window that keeps the strides of its tile."""
@@ -179,6 +186,7 @@ def test_reading_a_slot_after_freeing_it_is_a_race():
         ("size = 8192", "size = 512", "needs 1 slots of 1024 bytes"),
         ("location = <vec>", "location = <mat>", "delivers to vec memory"),
         ('name = "fifo", peer', 'name = "other", peer', 'imports "other", which @clamp does not reserve'),
+        ("@clamp(%own_out, %own_slots", "@clamp(%own_out, %own_a", "has its slots in another argument"),
         ("gm_slot_buffer = %slots : !ptr,", "", "needs a gm_slot_buffer on a3"),
     ],
 )

@@ -30,6 +30,8 @@ class _Queue:
     slots: GlobalRef | None = None
     # For each core, the pushes that it has made, with what it knew at each.
     pushes: dict[Core, list[tuple[pto.TPushOp, Clock]]] = field(default_factory=lambda: defaultdict(list))
+    # Where in global memory the producer has the slots.
+    filled: GlobalRef | None = None
     pops: Counter[Core] = field(default_factory=Counter)
     frees: dict[Core, list[Clock]] = field(default_factory=lambda: defaultdict(list))
 
@@ -139,6 +141,7 @@ class Block:
             self._claim(op, core, slot)
             if self._compute and not (core.subblock and op.split.value.data == pto.NO_SPLIT):
                 slot.elements()[slot.indices()] = tile.read()
+        queue.filled = end.slot_buffer
         queue.pushes[core].append((op, lanes[0].signal()))
 
     def pop(self, op: pto.TPopOp, core: Core, tile: TileRef, end: PipeEnd) -> Iterator[Waiting]:
@@ -162,6 +165,12 @@ class Block:
                 tile.write(slot.elements()[slot.indices()])
         if end.slot_buffer:
             queue.frees[core].append(lanes[0].signal())
+            filled = queue.filled or end.slot_buffer
+            if filled.memory is end.slot_buffer.memory and (gap := end.slot_buffer.offset - filled.offset):
+                push = mention(queue.pushes[producers[0]][0][0])
+                core.report(
+                    "race", op, f"has its slots {gap} bytes from those of {push}, in block {self.index}"
+                )
 
     def free(self, op: pto.TFreeOp, core: Core, end: PipeEnd) -> None:
         if end.slot_buffer:

@@ -8,6 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, ModuleOp, i32
 from xdsl.passes import ModulePass
 
+from tilewright.analysis.pto.origins import Origins
 from tilewright.analysis.pto.reserved import ReservedBuffers
 from tilewright.dialects import pto
 from tilewright.syntax.diagnostics import error_at, source_position
@@ -63,6 +64,17 @@ def _check_split_axes(ends: list[pto.PipeInitOp]) -> None:
                 f"has split = {pop.split.value.data}, but every push, as at {source_position(pushes[0])}, "
                 f"has {pushes[0].split.value.data}",
             )
+
+
+def _check_slot_buffers(ends: list[pto.PipeInitOp], origins: Origins) -> None:
+    """Where one kernel supplies both ends, their slots must be in the same argument."""
+    roots = [set(origins.roots(end.slot_buffer)) for end in ends if end.slot_buffer]
+    kernels = {root.owner for each in roots for root in each}
+    if len(roots) == 2 and len(kernels) == 1 and roots[0].isdisjoint(roots[1]):
+        raise error_at(
+            ends[1],
+            f"has its slots in another argument than the pipe's other end, at {source_position(ends[0])}",
+        )
 
 
 def _check_buffers(end: pto.PipeInitOp, reserved: ReservedBuffers) -> None:
@@ -133,12 +145,13 @@ class PairPipesPass(ModulePass):
         }
         if not function_of:
             return
-        reserved = ReservedBuffers(op)
+        reserved, origins = ReservedBuffers(op), Origins(op)
         taken: dict[str, set[int]] = defaultdict(set)
         pipes = _find_pipes(list(function_of), reserved)
         for ends in sorted(pipes, key=lambda ends: all(end.flag_base is None for end in ends)):
             _settle_splitting(ends)
             _check_split_axes(ends)
+            _check_slot_buffers(ends, origins)
             stated = [end.flag_base.value.data for end in ends if end.flag_base is not None]
             in_use = set().union(*(taken[function_of[end]] for end in ends))
             free = set(range(_CROSS_CORE_FLAGS)) - in_use
