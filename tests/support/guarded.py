@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import os
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import cache
 from math import prod
 from unittest import mock
@@ -13,8 +13,8 @@ from support.random_addresses import PAGE
 from support.upstream import load_upstream
 
 import tilewright
+from tilewright.lowering.llvm import parts
 from tilewright.runtime.options import Options
-from tilewright.lowering.llvm import code, parts
 from tilewright.runtime.reference import load_reference
 
 
@@ -64,12 +64,6 @@ def _bits(array):
     return np.where(array != array, -1, array.view(np.int32))
 
 
-@contextmanager
-def _short_parts():
-    with mock.patch.object(code, "PART_LINES", 40), mock.patch.object(parts, "_MOST_LINES_IN_ONE", 0):
-        yield
-
-
 def compare_engines(launch, engine):
     """`engine`, with the launch's blockify size, must leave what the reference engine leaves without it."""
     os.environ["TILEWRIGHT_VECTOR_BITS"] = str(launch.vector_bits)
@@ -78,7 +72,8 @@ def compare_engines(launch, engine):
     if engine == "upstream":
         kernel = load_upstream(module, blockify=launch.blockify)
     else:
-        with _short_parts() if launch.in_parts else nullcontext():
+        short_parts = mock.patch.multiple(parts, PART_LINES=40, _MOST_LINES_IN_ONE=0)
+        with short_parts if launch.in_parts else nullcontext():
             kernel = Options(engine, launch.blockify).load(module)
     for name, found in _outcome(kernel, launch, data).items():
         wrong = np.flatnonzero(_bits(found) != _bits(expected[name]))[:8]
