@@ -99,6 +99,11 @@ def test_powers_of_small_integers_are_exact():
     assert_within(0, found, x.astype(np.float64) ** y, [x, y])
 
 
+def test_a_signalling_nan_to_the_power_of_zero():
+    x = np.full(8, 0x7FF0000000000001).view(np.float64)
+    assert (call("__nv_powi", [x, np.zeros(8, np.int32)], "f64", engine="native") == 1).all()
+
+
 @pytest.mark.parametrize("name", ["tanh", "erf"])
 def test_sigmoids_reach_one_and_never_pass_it(name):
     x = np.linspace(3, 12, 1 << 14, dtype=np.float32)

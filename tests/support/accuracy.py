@@ -25,6 +25,8 @@ INEXACT = {operation: bound for bound, names in _BOUNDS.items() for operation in
 
 def bound_of(symbol):
     """An operation that is not listed is correctly rounded."""
+    if symbol == "__nv_log10":
+        return 2  # The native engine calls the C library, and this is glibc's error.
     return INEXACT.get(SYMBOLS[symbol].operation, 0.5)
 
 

@@ -59,15 +59,13 @@ def _remainder(x: float, y: float) -> float:
     return math.nan if y == 0 or math.isinf(x) else math.remainder(x, y)
 
 
-def _norm(*sides: Value) -> Value:
+def _norm(*sides: Value, reciprocal: bool = False) -> Value:
     # NaN goes first, or it could meet an overflow and be lost.
-    return reduce(np.hypot, np.sort(sides, axis=0)[::-1])
-
-
-def _reciprocal_norm(*sides: Value) -> Value:
-    # A norm may overflow although its reciprocal is not yet zero.
-    norm = _norm(*sides)
-    return np.where(np.isinf(norm), 0.25 / _norm(*(side / 4 for side in sides)), 1 / norm)
+    ordered = np.sort(sides, axis=0)[::-1].astype(np.longdouble)
+    norm = reduce(np.hypot, ordered)
+    # Where `longdouble` is `f64`, a norm may overflow although its reciprocal is not yet zero.
+    inverse = np.where(np.isinf(norm), 0.25 / reduce(np.hypot, ordered / 4), 1 / norm)
+    return (inverse if reciprocal else norm).astype(np.float64)
 
 
 def _logb(x: Value) -> Value:
@@ -91,7 +89,7 @@ _IN_DOUBLE: dict[str, Meaning] = {
     **{f"y{order}": _each(partial(special.yn, order)) for order in (0, 1)},
     **{f"cyl_bessel_i{order}": _each(partial(special.bessel_i, order)) for order in (0, 1)},
     **dict.fromkeys(("hypot", "norm3d", "norm4d"), _norm),
-    **dict.fromkeys(("rhypot", "rnorm3d", "rnorm4d"), _reciprocal_norm),
+    **dict.fromkeys(("rhypot", "rnorm3d", "rnorm4d"), partial(_norm, reciprocal=True)),
     **dict.fromkeys(("rsqrt", "rsqrt_rn"), lambda x: 1 / np.sqrt(x)),
     **dict.fromkeys(("pow", "powi"), np.power),
     "fast_pow": lambda x, y: np.exp2(y * np.log2(x)),

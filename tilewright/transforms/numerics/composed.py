@@ -23,7 +23,8 @@ def integer_power(x: Term, n: Term) -> Term:
         return power(x, x.like(arith.constant_value(n.value) or 0))
     # The parity comes from the integer, because a large one rounds to an even float.
     size = abs(x).math("powf", n.to(x.element))
-    return where((n & 1).equals(0), size, with_sign(size, x))
+    # The C library gives NaN for a signalling NaN to the power of zero.
+    return where((n & 1).equals(0), where(n.equals(0), 1, size), with_sign(size, x))
 
 
 def cube_root(x: Term) -> Term:
@@ -49,21 +50,25 @@ def cospi(x: Term) -> Term:
     return _signed_sine(whole, 0.5 - abs(x - whole))
 
 
-def _scaled_norm(sides: tuple[Term, ...]) -> tuple[Term, Term]:
-    """The norm times a power of two that keeps the squares in range, and that power."""
+def _scaled_squares(sides: tuple[Term, ...]) -> tuple[Term, Term]:
+    """The sum of the squares after scaling by a power of two that keeps them in range, and that power."""
     bias, size = sides[0].format.bias, reduce(add, map(abs, sides))
     bound, shift = 2.0 ** (bias // 3), 2.0 ** (3 * bias // 4)
     scale = where(size > bound, 1 / shift, where(size < 1 / bound, shift, size.like(1)))
     first, *others = (side * scale for side in sides)
     squares = reduce(lambda total, side: fma(side, side, total), others, first * first)
-    return where(reduce(or_, map(is_infinite, sides)), inf, squares.math("sqrt")), scale
+    return where(reduce(or_, map(is_infinite, sides)), inf, squares), scale
 
 
 def norm(*sides: Term) -> Term:
-    length, scale = _scaled_norm(sides)
-    return length / scale
+    squares, scale = _scaled_squares(sides)
+    return squares.math("sqrt") / scale
 
 
 def reciprocal_norm(*sides: Term) -> Term:
-    length, scale = _scaled_norm(sides)
-    return scale / length
+    squares, scale = _scaled_squares(sides)
+    length = squares.math("sqrt")
+    inverse = 1 / length
+    # What the division and the root lost in rounding, relative to the result.
+    lost = fma(-inverse, length, 1) + fma(length, length, -squares) * inverse * inverse * 0.5
+    return where(lost.is_nan(), inverse, fma(inverse, lost, inverse)) * scale
