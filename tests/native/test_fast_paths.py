@@ -123,3 +123,34 @@ def test_programs_go_along_rows_first(down, across, order):
     k.store(k.out + place, k.load(k.x + place) + k.pid(down) * 1000 + k.pid(across))
     assert fastest_first(structured(k)) == order
     assert_as_reference(k, [((3, 5, 2), 100, 0)])
+
+
+@pytest.mark.parametrize(("op", "axis"), [("addi", 0), ("addi", 1), ("xori", 1), ("andi", 0), ("muli", 1)])
+@pytest.mark.parametrize("use", ["plain", "masked", "seen in the loop", "seen after it"])
+def test_accumulators_that_are_reduced_after_their_loop(op, axis, use):
+    k = new_kernel()
+    row, lane = k.arange(4)[:, None], k.arange(128)[None, :]
+
+    def trip(step, total):
+        updated = k.binary(op, k.load(k.x + step * 512 + row * 128 + lane) | 1, total)
+        if use == "seen in the loop":
+            k.store(k.out + 1024 + row * 128 + lane, total)
+        return [k.where(lane + step < k.m, updated, total) if use == "masked" else updated]
+
+    (total,) = k.loop(k.n, [row * 6 + lane * 2 + 1], trip)
+    reduced = total.fold(op, axis)
+    k.store(k.out + k.arange(reduced.shape[0]), reduced)
+    if use == "seen after it":
+        k.store(k.out + 1024 + row * 128 + lane, total)
+    assert_as_reference(k, [((1,), n, 100) for n in (0, 1, 5)])
+
+
+def test_tiles_that_lie_across_their_rows():
+    k = new_kernel()
+    row, column = k.arange(32)[:, None], k.arange(16)[None, :]
+    place, inside = row + column * 40, (row < k.n) & (column < k.m)
+    tile = k.where(inside, k.load(k.x + place, inside) * row - column, k.n)
+    k.store(k.out + place, tile + 1, inside)
+    k.store(k.out + 1000 + k.arange(32), tile.fold("addi", 1))
+    k.store(k.out + 2000 + k.arange(16), (tile * tile).fold("maxsi", 0))
+    assert_as_reference(k, [((1,), 32, 16), ((1,), 19, 5)])

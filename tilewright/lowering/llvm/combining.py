@@ -10,6 +10,7 @@ from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm import elementwise
+from tilewright.lowering.llvm.accumulators import IDENTITIES, plain_combiner
 from tilewright.lowering.llvm.code import Condition, Index, Value, Variable, lane_numbers
 from tilewright.lowering.llvm.cursor import Cursor
 from tilewright.lowering.llvm.elementwise import llvm_element
@@ -20,11 +21,6 @@ from tilewright.lowering.llvm.sweep import Sweep
 from tilewright.lowering.llvm.tails import tail_start
 from tilewright.lowering.llvm.tiles import Column, Point, lengths_of, squeezed, start_of
 
-_IDENTITIES = {
-    **{"arith.addf": -0.0, "arith.mulf": 1.0, "arith.maxnumf": math.nan, "arith.minnumf": math.nan},
-    **{"arith.maximumf": -math.inf, "arith.minimumf": math.inf},
-    **{"arith.addi": 0, "arith.muli": 1, "arith.ori": 0, "arith.xori": 0, "arith.andi": -1},
-}
 # Several accumulators hide the latency of combining, unless the loop has enough other work to do so.
 _MOST_OPS_FOR_MANY_ACCUMULATORS = 8
 
@@ -95,11 +91,8 @@ def _reduce(program: Program, op: tt.ReduceOp) -> None:
 
 
 def _identity(op: tt.ReduceOp) -> Value | None:
-    *ops, end = op.body.block.ops
-    if len(ops) != 1 or ops[0].name not in _IDENTITIES or tuple(end.operands) != ops[0].results:
-        return None
-    is_plain = set(ops[0].operands) == set(op.body.block.args)
-    return elementwise.number(_IDENTITIES[ops[0].name], op.srcs[0].type, op) if is_plain else None
+    combiner = plain_combiner(op)
+    return elementwise.number(IDENTITIES[combiner], op.srcs[0].type, op) if combiner else None
 
 
 def _reduce_rows(program: Program, op: tt.ReduceOp, lengths: tuple[int, ...]) -> None:

@@ -10,8 +10,10 @@ from xdsl.passes import ModulePass
 from tilewright.analysis.flow import operations
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_type
+from tilewright.lowering.llvm.accumulators import reduce_in_loop
 from tilewright.lowering.llvm.fusion import view_of
 from tilewright.lowering.llvm.tiles import squeezed
+from tilewright.lowering.llvm.transposes import turn_back
 from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.cleanup import replace_op
 
@@ -21,7 +23,7 @@ _SHORTEST_TRANSPOSED_AXIS = 4
 
 @dataclass(frozen=True)
 class PrepareNativePass(ModulePass):
-    """Make accesses contiguous along their last axis, and give each `dot` the type that it is summed in."""
+    """Make accesses contiguous along their last axis, shrink accumulators and widen the operands of `dot`."""
 
     name = "tts-prepare-native"
 
@@ -33,6 +35,12 @@ class PrepareNativePass(ModulePass):
                 _turn_contiguous(inner)
             elif isinstance(inner, tt.DotOp):
                 _widen_dot(inner, self.multiplies_bf16)
+        for inner in operations(op):
+            if isinstance(inner, tt.ReduceOp):
+                reduce_in_loop(inner)
+        for inner in operations(op):
+            if isinstance(inner, tt.TransOp | tt.ReduceOp):
+                turn_back(inner)
 
 
 def _turn_contiguous(access: tts.ReadOp | tts.WriteOp) -> None:
