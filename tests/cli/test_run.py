@@ -100,6 +100,25 @@ def test_array_however_it_was_saved(tmp_path, name, save):
     assert run(*words, path, Y, OUT, 10) == run(*words, X, Y, OUT, 10)
 
 
+def test_fortran_order_is_kept(tmp_path):
+    np.save(tmp_path / "x.npy", np.load(X).reshape(5, 2).T)
+    np.save(tmp_path / "out.npy", np.load(OUT).reshape(5, 2).T)
+    run(
+        "tilewright",
+        "run",
+        KERNEL,
+        "--grid",
+        3,
+        tmp_path / "x.npy",
+        Y,
+        tmp_path / "out.npy",
+        10,
+        "-o",
+        tmp_path,
+    )
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy").T.ravel(), np.load(X) + np.load(Y))
+
+
 def test_unusable_paths(tmp_path):
     (loop := tmp_path / "loop.npy").symlink_to(loop)
     words = ["tilewright", "run", KERNEL, "--grid", 3, "--engine", "reference"]
@@ -129,6 +148,29 @@ def on_a_terminal(*words):
         finally:
             process.kill()
             os.close(screen)
+
+
+def test_native_code_that_strays_ends_in_an_error(tmp_path):
+    with on_a_terminal("run", KERNEL, "--grid", 10**6, X, Y, OUT, 4 * 10**6, "-o", tmp_path) as (
+        process,
+        wait_for,
+    ):
+        wait_for(b"error: add reached outside its arrays; --sanitize shows where")
+        assert process.wait(PATIENCE) == 1
+    assert os.listdir(tmp_path) == []
+
+
+def test_kernel_of_a_script_is_sanitized_at_its_python_line(tmp_path):
+    pytest.importorskip("triton")
+    (script := tmp_path / "kernels.py").write_text(
+        "import triton, triton.language as tl\n"
+        "@triton.jit\n"
+        "def clear(x, BLOCK: tl.constexpr):\n"
+        "    tl.store(x + tl.arange(0, BLOCK), 0)\n"
+    )
+    words = ["tilewright", "run", f"{script}:clear", "--grid", 1, X, "--sanitize", "--signature"]
+    assert run(*words, "*fp32, 8") == (0, "x.npy:\n[0. 0. 0. 0. 0. 0. 0. 0. 8. 9.]\n", "")
+    assert refusal(*words, "*fp32, 16").startswith(f"{script}:4:")
 
 
 @each_engine

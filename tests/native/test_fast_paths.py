@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from support.guarded import between_guards
 from support.sketch import Sketch
 
 import tilewright
@@ -10,6 +9,7 @@ from tilewright.lowering.llvm.grid_order import fastest_first
 from tilewright.lowering.llvm.totals import final_additions
 from tilewright.pipelines import run_passes
 from tilewright.pipelines.structured import structured_passes
+from tilewright.runtime.guards import between_guards
 from tilewright.runtime.introspect import kernel_of
 
 pytestmark = pytest.mark.usefixtures("each_width")

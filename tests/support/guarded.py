@@ -1,7 +1,5 @@
 """Launching a generated kernel on buffers that have unreadable pages at both ends."""
 
-import ctypes
-import mmap
 import os
 from contextlib import nullcontext
 from functools import cache
@@ -14,20 +12,9 @@ from support.upstream import load_upstream
 
 import tilewright
 from tilewright.lowering.llvm import parts
+from tilewright.runtime.guards import between_guards
 from tilewright.runtime.options import Options
 from tilewright.runtime.reference import load_reference
-
-
-def between_guards(data):
-    """A copy of `data`. It touches both guards if it fills whole pages, and the upper one in any case."""
-    size = -(-data.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = mmap.mmap(-1, size + 2 * mmap.PAGESIZE)
-    start = np.frombuffer(memory, np.uint8).ctypes.data
-    for guard in (start, start + mmap.PAGESIZE + size):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard), ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    array = np.frombuffer(memory, data.dtype, data.size, mmap.PAGESIZE + size - data.nbytes)
-    array[:] = data
-    return array
 
 
 @cache

@@ -15,6 +15,7 @@ from tilewright.cli.progress import progress_bar
 from tilewright.dtypes import DTYPES, FLOATS
 from tilewright.errors import Error, LaunchError
 from tilewright.runtime.arguments import Grid, check_count, check_grid
+from tilewright.runtime.guards import between_guards, exiting_on_stray_access
 from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.signature import Parameter
 
@@ -46,13 +47,14 @@ def run(kernel: Kernel, grid: Grid, words: Sequence[str], out: Path | None) -> N
             continue
         path = os.path.realpath(word)
         if path not in arrays:
-            arrays[path], files[position] = _array(Path(word), parameter, label), Path(word)
+            files[position] = Path(word)
+            arrays[path] = between_guards(_array(files[position], parameter, label))
         arguments.append(arrays[path])
     if out and out.exists() and not out.is_dir():
         raise Error(f"--out needs a folder, and {out} is a file")
 
     before = [array.tobytes() for array in arrays.values()]
-    with progress_bar(kernel.signature.name) as progress:
+    with progress_bar(kernel.signature.name) as progress, exiting_on_stray_access(kernel.signature.name):
         kernel.launch(grid, arguments, progress)
     outputs = zip(_output_names(files), arrays.values(), before)
     _report({name: array for name, array, old in outputs if array.tobytes() != old}, out)
