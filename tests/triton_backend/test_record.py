@@ -106,6 +106,12 @@ def test_a_launch_that_fails_leaves_no_case(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_block_without_a_launch_warns_at_its_line(tmp_path):
+    with pytest.warns(UserWarning, match="nothing was recorded") as warned, tilewright.record(tmp_path):
+        pass
+    assert warned[0].filename == __file__
+
+
 def test_a_folder_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()
     data = pointer(np.ones(4, np.int32))

@@ -3,6 +3,7 @@
 import itertools
 import re
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -112,6 +113,10 @@ class _Recorder:
         self._numbers = itertools.count()
         self._thread = threading.local()
 
+    @property
+    def saw_a_launch(self) -> bool:
+        return bool(self._kernels)
+
     def before(self, kernel: Any, grid: Sequence[int], given: Sequence[Any]) -> None:
         self._thread.launch = None
         if kernel.hash not in self._kernels:
@@ -164,3 +169,9 @@ def recording(folder: Path) -> Iterator[None]:
             yield
         finally:
             knobs.runtime.launch_exit_hook.remove(recorder.after)
+    if not recorder.saw_a_launch:
+        warnings.warn(
+            f"nothing was recorded in {folder}: no launch went through Triton's launcher. For torch.compile "
+            "on a GPU, set TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER=0",
+            stacklevel=3,
+        )
