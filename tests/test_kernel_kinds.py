@@ -17,6 +17,7 @@ LOADERS = {
     "reference": lambda source: tilewright.load(source, engine="reference"),
     "views": lambda source: rewritten(source, structured_passes()),
     "batched": lambda source: rewritten(source, structured_passes(blockify=3)),
+    "ascend": lambda source: tilewright.load(source, engine="ascend"),
     "native": native,
     "batched native": lambda source: native(source, blockify=3),
 }

@@ -20,7 +20,7 @@ from tilewright.lowering.pto.prepare.simplify import simplify
 from tilewright.lowering.pto.prepare.split import split_tiles
 from tilewright.lowering.pto.prepare.views import prepare_accesses
 from tilewright.lowering.pto.prepare.workspace import WORD, Workspace
-from tilewright.syntax.diagnostics import error_at
+from tilewright.syntax.diagnostics import error_at, source_position
 from tilewright.transforms.cleanup import clean_up
 from tilewright.transforms.pto.plan_memory import PlanMemoryPass
 
@@ -107,8 +107,8 @@ def _refuse_unfit_types(kernel: tt.FuncOp) -> None:
     arguments = kernel.body.block.args
     if tensor := next((each for each in arguments if shape_of(each.type)), None):
         raise error_at(kernel, f"takes a {tensor.type}, which a host cannot pass")
-    # A constant has lost its place in the source, so the op that uses it is named.
+    # A constant has lost its place in the source, so its user's is given. That op may be one that we made.
     users = [(op, op.operands) for op in operations(kernel) if not isinstance(op, tts.ViewOp)]
     for op, values in (*users, (kernel, arguments)):
         if any(element_of(value.type) in (f64, tt.PointerType(f64)) for value in values):
-            raise error_at(op, "needs f64, which no unit of an Ascend core has")
+            raise CompileError("this needs f64, which no unit of an Ascend core has", source_position(op))

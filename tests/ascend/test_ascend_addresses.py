@@ -1,0 +1,24 @@
+"""Addresses, masks and batched programs do on the ascend engine what they do on the reference engine."""
+
+import pytest
+from support.bench import assert_same_outcome, sketch
+from support.blockify_patterns import KERNELS
+from support.corpus import sample
+from support.pointer_patterns import PATTERNS
+
+import tilewright
+
+LAUNCHES = [((2,), 5, 3), ((3,), 19, 0), ((1,), 1, -2), ((2,), 40, 1)]
+
+
+@pytest.mark.parametrize("name", sample(PATTERNS, 50))
+def test_addresses_and_masks(name):
+    source = sketch(PATTERNS[name][0])
+    assert_same_outcome(source, {"a3": tilewright.load(source, "ascend")}, LAUNCHES)
+
+
+@pytest.mark.parametrize("name", sample(KERNELS, 15))
+def test_batched_programs(name):
+    source = sketch(KERNELS[name][0])
+    kernel = tilewright.load(source, "ascend", blockify=3)
+    assert_same_outcome(source, {"a3": kernel}, [((7,), 5, 3), ((1,), 2, 0)])

@@ -1,0 +1,22 @@
+"""Generated kernels leave the same memory as on the reference engine, whole and in chunks."""
+
+import random
+
+import pytest
+from support.corpus import FULL
+from support.guarded import compare_engines
+from support.random_kernels import random_launch
+
+from tilewright.lowering.pto import to_pto
+
+
+@pytest.mark.parametrize("seed", range(400 if FULL else 20))
+def test_generated_kernel(seed, monkeypatch):
+    generator = random.Random(seed)
+    while "f64" in (launch := random_launch(generator.choice)).text:
+        pass
+    if seed % 2:
+        monkeypatch.setattr(to_pto, "_LARGEST_TILE", 256)
+    # The comparison sets this for the native engine.
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "")
+    compare_engines(launch, "ascend")
