@@ -22,6 +22,8 @@ def read_input(path: Path) -> tuple[str, str]:
     from tilewright.syntax.reader import read_source, read_stream
 
     if str(path) == STANDARD_STREAM:
+        if sys.stdin is None:
+            raise Error("standard input is closed")
         return read_stream(sys.stdin.buffer, _STANDARD_INPUT), _STANDARD_INPUT
     return read_source(path), str(path)
 
@@ -76,12 +78,14 @@ def exit_status(command: Callable[[], object]) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         command()
-    except Error as error:
-        print(error, file=sys.stderr)
-        return 1
-    except OSError as error:
-        print(Error(f"{error.filename}: {error.strerror}" if error.filename else str(error)), file=sys.stderr)
-        return 1
+        return 0
     except KeyboardInterrupt:
         return _INTERRUPTED
-    return 0
+    except Error as error:
+        failure = error
+    except OSError as error:
+        failure = Error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        failure = Error("out of memory")
+    print(failure, file=sys.stderr)
+    return 1
