@@ -1,6 +1,7 @@
 """The smallest form of each fault that the generated tests have found."""
 
 import numpy as np
+import pytest
 from support.engines import each_engine
 from support.sketch import Sketch
 
@@ -21,3 +22,11 @@ def test_rows_at_raw_addresses_under_a_mask(engine):
     tilewright.load(k.text(), engine)[(1,)](memory, out, 3)
     expected[:, 3] = np.where(x % 3 > 0, x[::-1], -1)
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("element", ["f80", "f128"])
+def test_floats_that_have_no_constants(element):
+    k = Sketch(x=f"*{element}", n="i32")
+    k.store(k.x + k.pid(), k.load(k.x + k.pid(), k.pid() < k.n))
+    with pytest.raises(tilewright.CompileError, match=f":1:.* {element} is not supported"):
+        tilewright.compile(k.text(), blockify=3)
