@@ -154,3 +154,23 @@ def test_tiles_that_lie_across_their_rows():
     k.store(k.out + 1000 + k.arange(32), tile.fold("addi", 1))
     k.store(k.out + 2000 + k.arange(16), (tile * tile).fold("maxsi", 0))
     assert_as_reference(k, [((1,), 32, 16), ((1,), 19, 5)])
+
+
+@pytest.mark.parametrize("is_also_reduced", [False, True])
+def test_a_product_that_is_stored_in_part(is_also_reduced):
+    k = new_kernel()
+    row, column, depth = k.arange(16)[:, None], k.arange(128)[None, :], k.arange(16)
+
+    def trip(step, total):
+        a, b = (
+            k.load(k.x + step + row * 16 + depth[None, :]),
+            k.load(k.x + step + depth[:, None] * 128 + column),
+        )
+        return [k.op(f"tt.dot {a}, {b}, {total} : {a.type} * {b.type} -> {total.type}", total.shape, "i32")]
+
+    (total,) = k.loop(3, [row + column], trip)
+    inside = (k.pid() * 16 + row < k.n) & (column < k.m)
+    k.store(k.out + (k.pid() * 16 + row) * 128 + column, total // 3, inside)
+    if is_also_reduced:
+        k.store(k.out + 8192 + k.pid() * 16 + k.arange(16), total.fold("addi", 1))
+    assert_as_reference(k, [((2,), n, m) for n in (0, 1, 7, 12, 13, 29, 32) for m in (1, 64, 65, 128)])

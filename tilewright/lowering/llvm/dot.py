@@ -10,6 +10,7 @@ from tilewright.lowering.llvm.code import Code, Index, Value, bytes_of
 from tilewright.lowering.llvm.cursor import Cursor
 from tilewright.lowering.llvm.program import Program, rule
 from tilewright.lowering.llvm.tiles import Buffer, Column, Point, squeezed
+from tilewright.lowering.llvm.wanted import wanted_lengths
 
 MultiplyAdd = Callable[[Code, Value, Value, Value], Value]
 
@@ -74,14 +75,17 @@ class _Product:
     def emit(self) -> None:
         code, height = self._program.code, self._height
         across, (down, rest) = self._b.lengths[-1] // self._width, divmod(self._a.lengths[-2], height)
-        with code.loop(0, across) as panel:
-            left = code.mul(panel, self._width)
-            with code.loop(0, down) as block:
+        *_, rows, columns = wanted_lengths(self._program, self._op.result)
+        part = code.variable(0)
+        with code.loop(0, columns, self._width) as left:
+            with code.loop(0, code.least(rows, down * height), height) as top:
                 for forecast in self._program.prefetches.hosted.get(self._op, ()):
-                    forecast.fetch_part(code.add(code.mul(panel, down), block), across * down)
-                self._block(code.mul(block, height), height, left)
+                    forecast.fetch_part(part.get(), across * down)
+                part.set(code.add(part.get(), 1))
+                self._block(top, height, left)
             if rest:
-                self._block(down * height, rest, left)
+                with code.when(code.test("slt", down * height, rows)):
+                    self._block(down * height, rest, left)
 
     def _block(self, top: Index, height: int, left: Index) -> None:
         program, code, op, matrix = self._program, self._program.code, self._op, self._matrix
