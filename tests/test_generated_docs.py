@@ -1,13 +1,12 @@
 """docs/reference says what the definitions do."""
 
 import runpy
-from typing import get_args
 
 import pytest
 from support.corpus import ROOT
 
 from tilewright.pipelines.pto import pto_passes
-from tilewright.runtime.options import Level, Options
+from tilewright.runtime.options import Options
 from tilewright.universe import PASSES
 
 
@@ -18,7 +17,7 @@ def test_the_reference_is_current():
     assert not stale, "run python scripts/write_reference.py"
 
 
-@pytest.mark.parametrize("level", get_args(Level))
-def test_every_pass_of_a_pipeline_is_listed(level):
-    passes = pto_passes("a3") if level == "cpp" else Options(blockify=2).passes_to(level)
+@pytest.mark.parametrize("engine", ["reference", "native", "ascend"])
+def test_every_pass_that_bisection_can_name_is_listed(engine):
+    passes = [*Options(engine, blockify=2).engine_passes(), *pto_passes("a3")]
     assert {each.name for each in passes} <= set(PASSES)

@@ -24,6 +24,7 @@ def output_of(*words, stdin=""):
         [KERNEL, "-triton-to-linalg"],
         ["-triton-to-linalg-experimental=enable-make-gather-scatter=false enable-collapse-shape=0", "-"],
         ["--pass-pipeline=builtin.module(inline, tt.func(cse), triton-to-linalg-experimental{ })", "-o", "-"],
+        ['--triton-to-linalg-experimental="enable-make-gather-scatter=false"'],
         ["-pass-pipeline", "builtin.module(triton-to-linalg)", "--mlir-print-debuginfo=false"],
         ["--auto-blockify", "--triton-to-linalg", "-split-input-file"],
     ],

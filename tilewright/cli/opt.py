@@ -87,7 +87,8 @@ def _as_pipeline(argument: str) -> str:
     name, _, options = argument.removeprefix("--").partition("=")
     if not argument.startswith("--") or name not in _passes():
         return argument
-    return f"--pass-pipeline={name}{{{options}}}"
+    # Scripts that start no shell still quote the options.
+    return f"--pass-pipeline={name}{{" + options.strip("\"'") + "}"
 
 
 class _Parser(argparse.ArgumentParser):
