@@ -9,6 +9,8 @@ import argparse
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from rich.progress import track
+
 import tilewright
 from tilewright.analysis.explanation import explain_accesses
 from tilewright.pipelines import run_passes
@@ -16,22 +18,25 @@ from tilewright.pipelines.structured import structured_passes
 from tilewright.runtime.cases import KERNEL_FILE, find_cases
 
 
+def tally(folder: Path) -> Counter[str]:
+    accesses = explain_accesses(run_passes(tilewright.parse(folder / KERNEL_FILE), structured_passes()))
+    counted = (access for access in accesses if access.shape and not access.data_dependent)
+    return Counter(key for access in counted for key in ("accesses", access.form, access.mask))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpus", type=Path)
     families: dict[str, Counter[str]] = defaultdict(Counter)
-    for folder in find_cases([parser.parse_args().corpus]):
-        module = run_passes(tilewright.parse(folder / KERNEL_FILE), structured_passes())
-        for access in explain_accesses(module):
-            if access.shape and not access.data_dependent:
-                families[folder.parent.name].update(["accesses", access.form, access.mask])
+    for folder in track(find_cases([parser.parse_args().corpus]), "analysing", transient=True):
+        families[folder.parent.name] += tally(folder)
     print(
         "| family | accesses | strided | indexed | gather | strided or indexed | masks that are intervals |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     for family, count in families.items():
         forms = " | ".join(str(count[key]) for key in ("accesses", "strided", "indexed", "gather"))
-        with_runs = 1 - count["gather"] / count["accesses"]
+        with_runs = 1 - count["gather"] / max(count["accesses"], 1)
         masks = f"{count['intervals']} of {count['intervals'] + count['predicate']}"
         print(f"| {family} | {forms} | {with_runs:.1%} | {masks} |")
 

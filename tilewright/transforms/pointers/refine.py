@@ -1,6 +1,5 @@
 """Upgrading gathers, axis by axis, to the strides and intervals that the analyses find in them."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from functools import reduce
 
@@ -22,8 +21,6 @@ from tilewright.transforms.cleanup import erase
 from tilewright.transforms.folding import literal
 from tilewright.transforms.pointers.evaluation import INDEX, Evaluator
 from tilewright.transforms.slots import add_slot
-
-_Bounds = tuple[list[SSAValue | int], list[SSAValue | int]]
 
 
 def refine_views(root: Operation) -> None:
@@ -49,7 +46,6 @@ class _Refiner:
         self._code = Evaluator()
         self._sent: dict[Operation, list[tuple[int, int, Component]]] = {}
         """For each sender: the operand to fill, the operand whose form has the part, and the part."""
-        self._known_bounds: dict[Hashable, _Bounds] = {}
         self._reshaped: list[tuple[Operation, tuple[int, ...]]] = []
 
     def run(self) -> None:
@@ -95,8 +91,7 @@ class _Refiner:
         code = self._code
         base, form = (old.base, access.offsets) if old.base else self._rebased(old, access.offsets)
         shape = form.shape
-        key = old.parent, shape, access.intervals, access.conditions
-        lower, upper = self._known_bounds[key] = self._known_bounds.get(key) or self._bounds(access)
+        lower, upper = self._bounds(access)
         view = tts.ViewOp(
             tile_type(shape, old.element),
             base,
@@ -123,7 +118,7 @@ class _Refiner:
         base = self._code.b.make(tt.IntToPtrOp, [self._code.scalar(addresses.start, i64)], type)
         return base, steps.mapped(lambda polynomial: polynomial.divided(size) or ZERO)
 
-    def _bounds(self, access: Access) -> _Bounds:
+    def _bounds(self, access: Access) -> tuple[list[SSAValue | int], list[SSAValue | int]]:
         code, b = self._code, self._code.b
         starts: list[list[SSAValue]] = [[] for _ in access.offsets.shape]
         ends: list[list[SSAValue]] = [[] for _ in access.offsets.shape]
