@@ -9,6 +9,10 @@ from support.pointer_patterns import PATTERNS
 import tilewright
 
 LAUNCHES = [((2,), 5, 3), ((3,), 19, 0), ((1,), 1, -2), ((2,), 40, 1)]
+REFUSED = {
+    "constants_that_are_not_splats": "has elements that differ",
+    "assertion_in_the_body_of_a_reduction": "is no arithmetic",
+}
 
 
 @pytest.mark.parametrize("name", sample(PATTERNS, 50))
@@ -17,8 +21,14 @@ def test_addresses_and_masks(name):
     assert_same_outcome(source, {"a3": tilewright.load(source, "ascend")}, LAUNCHES)
 
 
-@pytest.mark.parametrize("name", sample(KERNELS, 15))
+@pytest.mark.parametrize("name", sample([name for name in KERNELS if name not in REFUSED], 15))
 def test_batched_programs(name):
     source = sketch(KERNELS[name][0])
     kernel = tilewright.load(source, "ascend", blockify=3)
     assert_same_outcome(source, {"a3": kernel}, [((7,), 5, 3), ((1,), 2, 0)])
+
+
+@pytest.mark.parametrize(("name", "reason"), REFUSED.items())
+def test_refusals(name, reason):
+    with pytest.raises(tilewright.Error, match=rf":\d+:\d+: error: .* {reason}"):
+        tilewright.load(sketch(KERNELS[name][0]), "ascend")

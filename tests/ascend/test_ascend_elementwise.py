@@ -21,7 +21,7 @@ def operands_for(name, elements):
     return arrays
 
 
-def assert_same(name, elements, result, properties="", bound=0):
+def assert_same(name, elements, result, properties="", bound=0, floor=0.0):
     arrays = operands_for(name.partition(".")[2], elements)
     found, expected = (
         evaluate(name, arrays, result, properties, engine=engine) for engine in ("ascend", "reference")
@@ -29,7 +29,7 @@ def assert_same(name, elements, result, properties="", bound=0):
     if "max" in name or "min" in name:
         # Either zero may be the larger.
         found, expected = found + found.dtype.type(0), expected + expected.dtype.type(0)
-    assert_within(bound, found, expected, arrays)
+    assert_within(bound, found, expected, arrays, floor)
 
 
 @pytest.mark.parametrize(("name", "element"), sample(itertools.product(ON_INTEGERS.split(), INTEGERS), 23))
@@ -47,20 +47,24 @@ def test_float_arithmetic(name, element):
     assert_same(f"arith.{name}", [element] * 2, element)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "arith.negf",
-        *(f"math.{each}" for each in ["absf", "floor", "ceil", "trunc", "round", "roundeven", "sqrt"]),
-    ],
-)
+@pytest.mark.parametrize("name", ["absf", "floor", "ceil", "trunc", "round", "roundeven", "sqrt"])
 def test_exact_functions(name):
-    assert_same(name, ["f32"], "f32")
+    assert_same(f"math.{name}", ["f32"], "f32")
 
 
-@pytest.mark.parametrize("name", ["exp", "exp2", "log", "log2", "rsqrt", "sin", "cos", "tanh", "erf"])
+def test_negation():
+    assert_same("arith.negf", ["f32"], "f32")
+
+
+@pytest.mark.parametrize("name", ["exp", "exp2", "log", "log2", "rsqrt", "tanh", "erf"])
 def test_composed_functions(name):
     assert_same(f"math.{name}", ["f32"], "f32", bound=4)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_periodic_functions(name):
+    """Without a fused multiply-add their errors are absolute, as docs/numerics.md says."""
+    assert_same(f"math.{name}", ["f32"], "f32", bound=4, floor=0.5)
 
 
 @pytest.mark.parametrize(("predicate", "element"), sample(itertools.product(range(10), INTEGERS), 23))

@@ -21,8 +21,12 @@ from tilewright.runtime.signature import Signature
 
 def load_triton(module: ModuleOp, *, arch: str = "a3", blockify: int = 1) -> Kernel:
     """`module` is consumed: it is left as planned and synchronised `pto`."""
-    signature = signature_of(module)
-    return Kernel(signature, _Host(signature, run_passes(module, ascend_passes(arch, blockify))))
+    return load_lowered(signature_of(module), run_passes(module, ascend_passes(arch, blockify)))
+
+
+def load_lowered(signature: Signature, lowered: ModuleOp) -> Kernel:
+    """`lowered` is what `ascend_passes` made of a kernel with `signature`."""
+    return Kernel(signature, _Host(signature, lowered))
 
 
 class _Host:

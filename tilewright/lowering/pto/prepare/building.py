@@ -62,11 +62,21 @@ def sliced_on(b: TileBuilder, value: SSAValue, axis: int, start: Index, size: in
 
 
 def with_lanes(b: TileBuilder, whole: SSAValue, part: SSAValue, offsets: Sequence[Index]) -> SSAValue:
-    """`whole` with `part` at `offsets`. On each axis, `part` has one lane or all."""
-    shape, result = shape_of(whole.type), b.broadcast(part, shape_of(whole.type))
-    for axis, size in enumerate(shape_of(part.type)):
-        if size != shape[axis]:
-            result = b.select(compared(b, shape, axis, "eq", offsets[axis]), result, whole)
+    """`whole` with `part` at `offsets`."""
+    shape, sizes = shape_of(whole.type), shape_of(part.type)
+    partial = [axis for axis, size in enumerate(sizes) if size != shape[axis]]
+    for axis in partial:
+        if sizes[axis] > 1:
+            lanes, longer = positions(b, shape, axis), along(shape_of(part.type), axis, shape[axis])
+            picks = b.sub(lanes, b.splat(b.cast(as_value(b, offsets[axis]), i32), shape_of(lanes.type)))
+            picks = b.binary(arith.MinSIOp, b.binary(arith.MaxSIOp, picks, 0), sizes[axis] - 1)
+            part = b.insert(tt.GatherOp(part, b.broadcast(picks, longer), axis)).result
+    result = b.broadcast(part, shape)
+    for axis in partial:
+        bounds = (("sge", offsets[axis]), ("slt", b.add(as_value(b, offsets[axis]), sizes[axis])))
+        result = b.select(
+            b.binary(arith.AndIOp, *(compared(b, shape, axis, *each) for each in bounds)), result, whole
+        )
     return result
 
 

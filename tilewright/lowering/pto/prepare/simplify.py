@@ -48,8 +48,8 @@ def _simpler(b: TileBuilder, op: Operation) -> Sequence[SSAValue] | None:
             return [with_lanes(b, op.dest, b.splat(op.scalar, [1] * len(shape)), op.indices)]
         case tensor.InsertSliceOp():
             sizes = op.static_sizes.get_values()
-            if any(size not in (1, whole) for size, whole in zip(sizes, shape)):
-                raise error_at(op, "can replace one lane or all along each axis on an Ascend core, not some")
+            if any(size > 1 and step != 1 for size, step in zip(sizes, op.static_strides.get_values())):
+                raise error_at(op, "can replace only neighbouring lanes on an Ascend core")
             return [
                 with_lanes(b, op.dest, b.reshape(op.source, sizes), merged(op.static_offsets, op.offsets))
             ]
