@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 import pytest
-from support.bench import assert_same_outcome, native, outcome, rewritten, sketch
+from support.bench import MIDDLE, assert_same_outcome, native, outcome, rewritten, sketch
 from support.blockify_patterns import KERNELS
 from support.corpus import SHARED, case_id, cases, needs_shared, sample
 from support.engines import each_engine
@@ -63,6 +63,14 @@ def test_strides_and_intervals_survive_and_uniform_values_stay_narrow():
 def test_split_ids_keep_their_strides(name):
     module = run_passes(tilewright.parse(sketch(KERNELS[name][0])), structured_passes(blockify=5))
     assert {(access.form, access.mask) for access in explain_accesses(module)} == {("strided", "intervals")}
+
+
+def test_programs_are_numbered_past_32_bits():
+    def count_the_first_column(k):
+        k.atomic("add", k.out, 1, k.pid("y") < 1)
+
+    arrays = outcome(native(sketch(count_the_first_column), blockify=2**16), (2**16 + 5, 2**16 + 1), 0, 0)
+    assert arrays[-4 * MIDDLE] == 2**16 + 5
 
 
 def test_size_one_changes_nothing():
@@ -157,7 +165,7 @@ tt.func public @kernel(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %i: !tt.ptr<i32>, %ou
 def test_early_return_and_callees_need_no_lane_loop(engine):
     assert "auto_blockify_loop" not in batched(EARLY_RETURN, 4)
     arrays = outcome(tilewright.load(EARLY_RETURN, engine=engine, blockify=4), (7,), 5, 0)
-    assert arrays[arrays.size - 4 * 4096 :][:9].tolist() == [2, 2, 2, 2, 2, 1, 1, 0, 0]
+    assert arrays[-4 * MIDDLE :][:9].tolist() == [2, 2, 2, 2, 2, 1, 1, 0, 0]
 
 
 @each_engine
