@@ -353,6 +353,14 @@ def test_product_forms(form, kind, rows):
     check(k, k.op(kind + form, *operands, acc), expected)
 
 
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_a_vector_with_a_capacity_of_one_row_times_a_matrix(arch):
+    k, a, b = Program(arch), numbers(0, F16, (1, 256), -1, 1), numbers(1, F16, (256, 32), -1, 1)
+    left = k.op("tmov", k.load(a, "mat", ""), k.tile(F16, a.shape, "left"))
+    acc = k.op("tgemv", left, k.to_cube(b, "right"), k.tile(F32, (1, 32), "acc"))
+    check(k, acc, a.astype(float) @ b.astype(float))
+
+
 def test_block_scaled_matmul():
     k, f8 = Program("a5"), ml_dtypes.float8_e4m3fn
     a, b = numbers(0, f8, (32, 64), -2, 2), numbers(1, f8, (64, 32), -2, 2)

@@ -84,7 +84,10 @@ class Core:
             self.report(
                 "misalignment", op, f"has a tile whose {lines} are {pitch} bytes, not a multiple of 32"
             )
-        if tile.cols % tile.box[1] or (tile.rows % tile.box[0] and tile.rows > 1 and tile.space != "vec"):
+        any_rows = tile.slayout == "row_major" and (
+            tile.rows == 1 or (tile.space, tile.blayout) == ("vec", "col_major")
+        )
+        if tile.cols % tile.box[1] or (tile.rows % tile.box[0] and not any_rows):
             self.report(
                 "misalignment",
                 op,
