@@ -30,6 +30,7 @@ _OP_FAMILIES = (
 )
 
 
+@cache
 def _kind(token):
     if re.match(r"-?\d", token):
         return "number"
