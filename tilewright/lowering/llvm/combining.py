@@ -18,7 +18,7 @@ from tilewright.lowering.llvm.fusion import is_tile
 from tilewright.lowering.llvm.memory import allocate_results, define
 from tilewright.lowering.llvm.program import Program, rule
 from tilewright.lowering.llvm.sweep import Sweep
-from tilewright.lowering.llvm.tails import tail_start
+from tilewright.lowering.llvm.tails import sweep_end
 from tilewright.lowering.llvm.tiles import Column, Point, lengths_of, squeezed, start_of
 
 # Several accumulators hide the latency of combining, unless the loop has enough other work to do so.
@@ -100,7 +100,7 @@ def _reduce_rows(program: Program, op: tt.ReduceOp, lengths: tuple[int, ...]) ->
     is_short = identity is not None and program.fusion.sizes[op] <= _MOST_OPS_FOR_MANY_ACCUMULATORS
     lanes = _lanes(program, body, lengths, (2 if program.fusion.reads.get(op) else 4) if is_short else 1)
     sweep, held = Sweep(program, op, lengths, lanes), _variables(program, op, lanes)
-    results, tail = _variables(program, op, 1), tail_start(program, list(op.srcs), op)
+    results, tail = _variables(program, op, 1), sweep_end(program, op, op.srcs)
     for row in sweep.rows():
         if identity is not None:
             held[0].set(identity)

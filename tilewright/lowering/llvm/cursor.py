@@ -52,7 +52,7 @@ class Cursor:
             return program.scalars[value]
         if (value, point) not in self._known:
             op = value.owner
-            is_fused = isinstance(op, Operation) and op in program.fusion.fused
+            is_fused = program.is_inline(value)
             self._known[value, point] = self.compute(op, point) if is_fused else self._load(value, point)  # type: ignore[arg-type]
         return self._known[value, point]
 

@@ -1,7 +1,8 @@
 """Which tiles exist in memory, and which are computed inside the loop of the op that uses them.
 
 An op that runs a loop over a tile is a root. Every lane-wise op whose result goes to just one root is fused
-into that loop, loads included; so is index arithmetic that costs less to repeat than to keep.
+into that loop, loads included; so is index arithmetic that costs less to repeat than to keep. A result that
+several ops use is computed in the loop of the first, if that goes over all of it, and kept for the others.
 """
 
 from collections import Counter, defaultdict
@@ -72,6 +73,8 @@ class Fusion:
     def __init__(self, function: Operation) -> None:
         self.fused: set[Operation] = set()
         """The ops that emit nothing where they stand."""
+        self.kept: dict[Operation, list[SSAValue]] = defaultdict(list)
+        """The fused results that each root's loop also leaves in memory, the last first."""
         self.aliases: set[Operation] = set()
         """The reshapes that give another name to their operand's memory."""
         self.reads: dict[Operation, list[tts.ReadOp]] = defaultdict(list)
@@ -84,9 +87,13 @@ class Fusion:
         """The tiles whose memory some op reads whole, and not through a cursor."""
         self._writes_before: dict[Operation, int] = {}
         self._demands: dict[SSAValue, _Demand] = {}
+        self._first_demands: dict[SSAValue, tuple[int, _Demand]] = {}
         ops = operations(function)
+        self._positions = {op: position for position, op in enumerate(ops)}
+        self._place_now = 0
         self._survey(ops)
         for op in reversed(ops):
+            self._place_now = self._positions[op]
             self._place(op)
 
     def _survey(self, ops: list[Operation]) -> None:
@@ -103,7 +110,18 @@ class Fusion:
                 if (cost := own + sum(self.costs[tile] for tile in tiles)) <= _MOST_TRACED_COST:
                     self.costs[op.results[0]] = cost
 
+    def _want_in_memory(self, value: SSAValue) -> None:
+        self.in_memory.add(value)
+        self._note_if_first(value, _SHARED)
+
+    def _note_if_first(self, value: SSAValue, demand: _Demand) -> None:
+        position = self._positions[demand.root] if demand.root else self._place_now
+        first, earlier = self._first_demands.setdefault(value, (position, demand))
+        if position < first or (position == first and earlier.takes_reads):
+            self._first_demands[value] = position, demand
+
     def _want(self, value: SSAValue, demand: _Demand) -> None:
+        self._note_if_first(value, demand)
         earlier = self._demands.setdefault(value, demand)
         if earlier != demand:
             self._demands[value] = _Demand(demand.root) if earlier.root is demand.root else _SHARED
@@ -120,9 +138,9 @@ class Fusion:
         demand, must_exist = self._demands.get(result), result in self.in_memory
         if isinstance(op, tt.ExpandDimsOp | tt.ReshapeOp) and (must_exist or regroups(op)):
             self.aliases.add(op)
-            self.in_memory.add(op.src)
+            self._want_in_memory(op.src)
         elif must_exist:
-            self._want_operands(op, _Demand(op, True))
+            self._keep(op, result)
         elif self.costs.get(result, _MOST_TRACED_COST) <= _MOST_REPEATED_COST or (
             not demand and result in self.costs
         ):
@@ -131,7 +149,21 @@ class Fusion:
             self.fused.add(op)
             self._want_operands(op, demand)
         else:
-            self._want_operands(op, _Demand(op, True))
+            self._keep(op, result)
+
+    def _keep(self, op: Operation, result: SSAValue) -> None:
+        """Put `result` in memory: from the loop of its first user if possible, or else from its own."""
+        _, demand = self._first_demands.get(result, (0, _SHARED))
+        root = demand.root
+        # A store skips the lanes that are switched off, and a carried tile is computed in its own place.
+        may_share = demand.takes_reads and not isinstance(root, tts.WriteOp) and result not in self.costs
+        is_plain = not isinstance(op, MOVERS) and not any(is_flow(use.operation) for use in result.uses)
+        if root and may_share and is_plain and self._joins(op, demand):
+            self.fused.add(op)
+            self.kept[root].append(result)
+        else:
+            demand = _Demand(op, True)
+        self._want_operands(op, demand)
 
     def _joins(self, op: Operation, demand: _Demand) -> bool:
         root = demand.root
@@ -183,7 +215,7 @@ class Fusion:
             elif isinstance(op, tt.DotOp) and position == 2:
                 self._want_accumulator(op, operand)
             else:
-                self.in_memory.add(operand)
+                self._want_in_memory(operand)
 
     def _want_accumulator(self, dot: tt.DotOp, accumulator: SSAValue) -> None:
         # What is fused here is repeated for each register of the product.

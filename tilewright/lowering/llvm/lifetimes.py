@@ -29,7 +29,7 @@ class Lifetimes:
         """The results whose memory is free after each op."""
         self.in_place: dict[SSAValue, SSAValue] = {}
         """The results that are computed in the memory of the value that will receive them."""
-        self._fusion = fusion
+        self._fusion, self._kept = fusion, {value for values in fusion.kept.values() for value in values}
         self._sources: dict[SSAValue, frozenset[SSAValue]] = {}
         self._last_users: dict[SSAValue, Operation] = {}
         ops = operations(function)
@@ -54,9 +54,14 @@ class Lifetimes:
         return self._sources.get(value, frozenset([value] if is_tile(value) else []))
 
     def _visit(self, op: Operation) -> None:
-        sources = frozenset[SSAValue]().union(*map(self.sources, op.operands))
+        operands = [*op.operands]
+        for kept in self._fusion.kept.get(op, ()):
+            assert isinstance(kept.owner, Operation)
+            operands += kept.owner.operands
+        sources = frozenset[SSAValue]().union(*map(self.sources, operands))
         if op in self._fusion.fused or op in self._fusion.aliases:
-            self._sources[op.results[0]] = sources
+            if op.results[0] not in self._kept:
+                self._sources[op.results[0]] = sources
             return
         for source in sorted(sources, key=self._order):
             block = block_of(source)

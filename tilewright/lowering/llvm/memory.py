@@ -11,7 +11,7 @@ from tilewright.lowering.llvm.elementwise import llvm_element, number
 from tilewright.lowering.llvm.fusion import is_tile
 from tilewright.lowering.llvm.program import FILL, Program, rule
 from tilewright.lowering.llvm.sweep import sweep
-from tilewright.lowering.llvm.tails import grain, tail_start
+from tilewright.lowering.llvm.tails import sweep_end
 from tilewright.lowering.llvm.tiles import Buffer, Point, lengths_of
 from tilewright.syntax.diagnostics import error_at
 
@@ -38,10 +38,7 @@ def _fill(program: Program, op: Operation) -> None:
     if is_volatile:
         program.work += ATOMIC_WORK
         program.code.do("fence acq_rel")
-    result, end = op.results[0], None
-    if result not in program.fusion.in_memory and (tail := tail_start(program, [result], op)) is not None:
-        program.tails[result] = tail
-        end = program.code.least(program.code.add(tail, grain(program)), lengths_of(result)[-1])
+    result, end = op.results[0], sweep_end(program, op, op.results)
     for cursor, _ in sweep(program, op, lengths_of(result)).steps(end=end):
         define(program, result, cursor.point, cursor.compute(op, cursor.point))
     if is_volatile:

@@ -61,6 +61,11 @@ class Program:
         self.work = 0
         """Roughly how many lanes the code so far computes, if each loop runs once."""
         self.has_loops = False
+        self._kept: set[SSAValue] = set()
+
+    def is_inline(self, value: SSAValue) -> bool:
+        """Whether a loop that wants lanes of `value` has to compute them."""
+        return value.owner in self.fusion.fused and value not in self._kept
 
     def index(self, value: SSAValue | int) -> Index:
         """A scalar integer as an `i64`, or as its number if that is known."""
@@ -109,6 +114,14 @@ class Program:
     def _emit(self, op: Operation) -> None:
         tiles = [prod(lengths_of(value)) for value in (*op.operands, *op.results)]
         self.work += max(tiles, default=1) * (1 + self.fusion.sizes[op])
+        kept = self.fusion.kept.get(op, ())
+        self._kept.difference_update(kept)  # The body of a reduction is written more than once.
+        for value in kept:
+            self.allocate(value, op)
+        self._apply_rule(op)
+        self._kept.update(kept)
+
+    def _apply_rule(self, op: Operation) -> None:
         result = op.results[0] if op.results else None
         if op in self.fusion.aliases:
             self.buffers[op.results[0]] = self.buffers[op.operands[0]].shaped(*lengths_of(op.results[0]))

@@ -94,7 +94,7 @@ class Sweep:
     def along_tail(self, row: Point, start: Index) -> Iterator[Step]:
         """The rest of a row that is constant from `start` on. LLVM computes its one vector once."""
         with self._code.loop(start, self._lengths[-1], self._lanes):
-            yield self._step(self._point(row, start), None)
+            yield Step(self._cursor(self._point(row, start), None))
 
     def _point(self, row: Point, start: Index) -> Point:
         return (*row, Column(start, self._lanes))
@@ -103,16 +103,21 @@ class Sweep:
         with self._code.loop(start, stop, self._lanes) as position:
             yield self._step(self._point(row, position), segments)
 
-    def _step(self, point: Point, segments: Segments | None) -> Step:
+    def _cursor(self, point: Point, segments: Segments | None) -> Cursor:
         """Without `segments`, every load is switched off."""
         readers: dict[Operation, Reader] = {
             load.op: load.other if segments is None else partial(load.read, segment=segments.get(load))
             for load in self.loads
         }
-        for forecast in self._program.prefetches.hosted.get(self._root, ()) if segments is not None else ():
+        return Cursor(self._program, point, readers)
+
+    def _step(self, point: Point, segments: Segments | None) -> Step:
+        program, cursor = self._program, self._cursor(point, segments)
+        for forecast in program.prefetches.hosted.get(self._root, ()):
             forecast.fetch_at(point)
-        store_segment = segments.get(self._store) if segments and self._store else None
-        return Step(Cursor(self._program, point, readers), store_segment)
+        for value in reversed(program.fusion.kept.get(self._root, ())):
+            program.buffers[value].store(point, cursor.at(value, point))
+        return Step(cursor, segments.get(self._store) if segments and self._store else None)
 
     def _segments(self, row: Point, start: Index) -> Segments:
         if self._lanes == 1:

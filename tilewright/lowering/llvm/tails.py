@@ -4,6 +4,7 @@ Blocks are powers of two and data is not. Past the bounds of its loads a row rep
 all that is computed from it. Such a tile is computed, and kept in memory, only until its tail has begun.
 """
 
+from collections.abc import Sequence
 from itertools import permutations
 
 from xdsl.ir import Operation, SSAValue
@@ -22,22 +23,27 @@ _I32_END = 1 << 31
 _SETTLES_AFTER = {"slt": 0, "sge": 0, "sle": 1, "sgt": 1}
 
 
-def grain(program: Program) -> int:
-    """The most lanes that any loop takes at once. A tail starts at a multiple of it."""
-    return 4 * program.target.lanes
+def sweep_end(program: Program, root: Operation, tiles: Sequence[SSAValue]) -> Index | None:
+    """Where the loop of `root` over `tiles` may stop, as each row goes on with its last lane from there.
 
-
-def tail_start(program: Program, values: list[SSAValue], root: Operation) -> Index | None:
-    """From where on each row of `values`, as the loop of `root` computes them, is constant. Never 0."""
-    code, step, (*_, length) = program.code, grain(program), (1, *lengths_of(values[0]))
+    The tiles that the loop leaves in memory get an entry in `program.tails`.
+    """
+    # No loop takes more lanes at once than this, so a vector read at a tail's start lies within what is kept.
+    code, grain, (*_, length) = program.code, 4 * program.target.lanes, (1, *lengths_of(tiles[0]))
+    left = [*program.fusion.kept.get(root, ()), *(tile for tile in tiles if tile.owner is root)]
+    if length % grain or length < _FEWEST_GRAINS * grain or not program.fusion.in_memory.isdisjoint(left):
+        return None
     finder = _Finder(program, root, length)
-    if length % step or length < _FEWEST_GRAINS * step or not all(map(finder.visit, values)):
+    if not all(map(finder.visit, [*tiles, *left])):
         return None
     latest: Index = 1
     for start in finder.starts:
         latest = code.fold("smax", latest, start)
-    latest = code.least(code.fold("and", code.add(latest, step - 1), -step), length)
-    return None if latest == length else latest
+    tail = code.least(code.fold("and", code.add(latest, grain - 1), -grain), length)
+    if tail == length:
+        return None
+    program.tails.update(dict.fromkeys(left, tail))
+    return code.least(code.add(tail, grain), length) if left else tail
 
 
 class _Finder:
@@ -54,7 +60,7 @@ class _Finder:
         self._seen.add(value)
         if not isinstance(op, Operation):
             return False
-        if op not in program.fusion.fused and op is not self._root:
+        if not program.is_inline(value) and op is not self._root:
             return self._starts_at(program.tails.get(value))
         if isinstance(op, tts.ReadOp):
             view = view_of(op)

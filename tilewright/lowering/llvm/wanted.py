@@ -48,7 +48,7 @@ def _lane_for_lane(use: Use) -> list[SSAValue]:
     if user.name in elementwise.RULES or (isinstance(user, tt.DotOp) and use.index == 2):
         return list(user.results)
     if isinstance(user, scf.YieldOp) and isinstance(loop := user.parent_op(), scf.ForOp):
-        return Slot(*channels(loop), use.index).targets
+        return Slot(channels(loop)[0], use.index).targets
     return []
 
 
