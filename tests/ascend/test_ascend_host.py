@@ -113,3 +113,7 @@ def test_refusals_give_the_line_and_the_reason(build, op, reason, tmp_path):
     assert f"kernel.ttir:{line_of(k.text(), op)}:" in error
     assert reason in error
     assert not target.exists()
+
+
+def test_the_pass_alone_refuses_plain_pointers():
+    assert "'tt.load' is above the structured level" in refusal("tilewright-opt", ADD, "--tts-to-pto")

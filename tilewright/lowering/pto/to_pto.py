@@ -22,6 +22,7 @@ from tilewright.lowering.pto.prepare.views import prepare_accesses
 from tilewright.lowering.pto.prepare.workspace import WORD, Workspace
 from tilewright.syntax.diagnostics import error_at, source_position
 from tilewright.transforms.cleanup import clean_up
+from tilewright.transforms.pointers.addresses import ACCESSES as POINTER_ACCESSES
 from tilewright.transforms.pto.plan_memory import PlanMemoryPass
 
 # In words: no memory on the chip holds a larger tile, and smaller ones are not worth an instruction.
@@ -98,9 +99,16 @@ def _kernel_of(module: ModuleOp) -> tt.FuncOp:
         raise CompileError("the module has no public tt.func to compile")
     if len(kernels) > 1:
         raise error_at(kernels[1], "is a second kernel: compile each for Ascend from a module of its own")
+    _require_structured(kernels[0])
     if (end := terminator(kernels[0].body.block)).operands:
         raise error_at(end, "returns values, which a kernel cannot")
     return kernels[0]
+
+
+def _require_structured(kernel: tt.FuncOp) -> None:
+    for op in operations(kernel):
+        if op.successors or isinstance(op, (*POINTER_ACCESSES, tt.CallOp)):
+            raise error_at(op, "is above the structured level: run the earlier passes of the Ascend pipeline")
 
 
 def _refuse_unfit_types(kernel: tt.FuncOp) -> None:

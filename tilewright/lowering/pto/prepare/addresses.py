@@ -9,10 +9,10 @@ from functools import partial, reduce
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from tilewright.analysis.flow import dependents, operations, slots_by_target
+from tilewright.analysis.flow import contributors, operations, slots_by_target
 from tilewright.analysis.origins import is_pointer, pointee_of, pointee_size
 from tilewright.dialects import tt, tts
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.accesses import ACCESSES, view_of
@@ -34,6 +34,11 @@ def remove_addresses(kernel: tt.FuncOp) -> list[int]:
 def _resizes(op: Operation) -> bool:
     is_cast = isinstance(op, tt.BitcastOp) and is_pointer(op.results[0].type)
     return is_cast and pointee_size(op.operands[0].type) != pointee_size(op.results[0].type)
+
+
+def _is_loaded_word(value: SSAValue) -> bool:
+    """Whether `value` may be an address that was stored earlier."""
+    return isinstance(value.owner, ACCESSES) and element_of(value.type) == i64
 
 
 def _lane_addresses(b: TileBuilder, view: tts.ViewOp) -> SSAValue:
@@ -97,7 +102,7 @@ class _Addresses:
         raise error_at(op, "gives a pointer whose address an Ascend core cannot know")
 
     def make_pointers(self) -> None:
-        reached = {source: dependents([address]) for (source, _), address in self.added.items()}
+        taken = {address: source for (source, _), address in self.added.items()}
         for op in operations(self._kernel):
             if isinstance(op, tt.IntToPtrOp):
                 inputs, rewrite = op.operands, self._pointer
@@ -105,13 +110,12 @@ class _Addresses:
                 inputs, rewrite = view_of(op).operands, self._access
             else:
                 continue
-            sources = [source for source, values in reached.items() if not values.isdisjoint(inputs)]
+            parts = contributors(self._kernel, inputs)
+            may_be_any = any(map(_is_loaded_word, parts))
+            sources = [source for address, source in taken.items() if may_be_any or address in parts]
             if not sources:
                 raise error_at(op, "uses an address that comes from no pointer argument, which PTO cannot")
-            results = rewrite(TileBuilder(op), op, sources)
-            for values in reached.values():
-                values.update(new for old, new in zip(op.results, results) if old in values)
-            replace_op(op, *results)
+            replace_op(op, *rewrite(TileBuilder(op), op, sources))
 
     def _anchors(
         self, b: TileBuilder, address: SSAValue, element: Attribute, sources: list[BlockArgument]
@@ -134,7 +138,10 @@ class _Addresses:
             )
             nearest, number = b.select(is_nearer, start, nearest), b.select(is_nearer, place, number)
         return b.binary(arith.ShRSIOp, b.sub(address, nearest), size.bit_length() - 1), [
-            (self._argument(source, type, f"as_{element}"), b.compare("eq", number, place))
+            (
+                self._argument(source, type, f"as_{'pointers' if is_pointer(element) else element}"),
+                b.compare("eq", number, place),
+            )
             for place, source in enumerate(sources)
         ]
 
