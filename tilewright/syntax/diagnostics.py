@@ -1,6 +1,6 @@
 """Turning an op's location into a position in the user's source."""
 
-from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, FusedLoc, NameLoc
+from xdsl.dialects.builtin import ArrayAttr, CallSiteLoc, FileLineColLoc, FusedLoc, NameLoc
 from xdsl.ir import Attribute, Operation
 
 from tilewright.errors import CompileError, Position
@@ -15,8 +15,8 @@ def _positions(location: Attribute) -> list[Position]:
             return _positions(location.location)
         case CallSiteLoc():
             return _positions(location.callee) + _positions(location.caller)
-        case FusedLoc():
-            return next(filter(None, map(_positions, location.locations)), [])
+        case FusedLoc(locations=ArrayAttr() as parts):
+            return next(filter(None, map(_positions, parts)), [])
     return []
 
 

@@ -79,7 +79,7 @@ class TritonParser(Parser):
         is_at_token = at_position is None or at_position is token.span
         if is_at_token and token.kind in _AFTER_AN_OP and "\n" in self._text[end : self.pos]:
             at_position = max(end - 1, 0)
-        super().raise_error(msg, at_position, end_position)
+        super().raise_error(msg, at_position, end_position)  # type: ignore[arg-type]
 
     def parse_optional_operation(self) -> Operation | None:
         """xDSL would report undefined names where their scope ends, and give no reason for a stray token."""

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     ParsePropInAttrDict,
+    base,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -135,7 +136,7 @@ class ReshapeOp(RearrangeOp):
 
     name = "tt.reshape"
 
-    allow_reorder = opt_prop_def(UnitAttr | BoolAttr)
+    allow_reorder = opt_prop_def(base(UnitAttr) | base(BoolAttr))
     efficient_layout = opt_prop_def(UnitAttr)
 
     def __init__(self, src: SSAValue, shape: Sequence[int]) -> None:

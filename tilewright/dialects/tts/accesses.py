@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, i1, i32
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerType, i1, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -35,7 +35,7 @@ from tilewright.dialects.tts.index_lists import STATIC_LIST, Index, merged, requ
 
 
 def _verify_prefixes(
-    ptr: SSAValue, value: SSAValue, static: DenseArrayBase, dynamic: Sequence[SSAValue]
+    ptr: SSAValue, value: SSAValue, static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue]
 ) -> None:
     rank = len(require_tensor("the value", value))
     require_type("the value", value, accessed_type(ptr.type))

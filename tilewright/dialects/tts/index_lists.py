@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, IntegerType, i64
 from xdsl.dialects.utils import get_dynamic_index_list, split_dynamic_index_list
 from xdsl.ir import SSAValue
 from xdsl.parser import Parser
@@ -25,11 +25,13 @@ def _static_array(numbers: tuple[int, ...]) -> DenseArrayBase:
     return DenseArrayBase.from_list(i64, numbers)
 
 
-def merged(static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> list[Index]:
+def merged(static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue]) -> list[Index]:
     return get_dynamic_index_list(static.get_values(), dynamic, DYNAMIC_INDEX)
 
 
-def require_list(role: str, static: DenseArrayBase, dynamic: Sequence[SSAValue], length: int) -> None:
+def require_list(
+    role: str, static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue], length: int
+) -> None:
     require(len(static) == length, f"needs {length} {role}")
     require(static.get_values().count(DYNAMIC_INDEX) == len(dynamic), f"the {role} do not fit their operands")
 

@@ -1,6 +1,12 @@
 """MLIR's `arith`: all of xDSL's, with ours in place of the ops that it types too narrowly."""
 
-from xdsl.dialects.arith import *  # noqa: F403
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    # Type checkers keep a name's first definition, and ours add `predicate_name`.
+    from tilewright.dialects.upstream.tensor_arith import CmpfOp, CmpiOp
+
+from xdsl.dialects.arith import *  # type: ignore[assignment]  # noqa: F403
 from xdsl.dialects.arith import ConstantOp
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import SSAValue
@@ -33,5 +39,5 @@ def constant_value(value: SSAValue) -> int | float | None:
         element, data = attribute.get_element_type(), attribute.data.data
         first = data[: element.compile_time_size]
         if first and data == first * (len(data) // len(first)):
-            return next(element.iter_unpack(first))  # type: ignore[return-value]
+            return next(element.iter_unpack(first))
     return None
