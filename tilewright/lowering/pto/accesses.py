@@ -230,7 +230,7 @@ class _Access:
         """Define the op's result from what `compute` gives for each live lane."""
         core, code, result = self.core, self.code, self.op.results[0]
         if not self.axes:
-            lane = [0] * len(self.view.shape)
+            lane: Lane = [0] * len(self.view.shape)
             (core.scalars[result],) = code.branch(
                 code.all(self.geometry.has_lanes(code), self.is_live(lane)),
                 lambda: [compute(lane, self.offset(lane))],

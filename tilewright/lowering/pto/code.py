@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, StringAttr, i1
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType, StringAttr, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -64,7 +64,8 @@ class Code:
             if isinstance(type, IntegerType | IndexType):
                 op = arith.ConstantOp(IntegerAttr(int(number), type, truncate_bits=True))
             else:
-                op = arith.ConstantOp(FloatAttr(float(number), type))  # type: ignore[type-var]
+                assert isinstance(type, AnyFloat)
+                op = arith.ConstantOp(FloatAttr(float(number), type))
             Rewriter.insert_op(op, InsertPoint.at_start(self._entry))
             self._constants[key] = op.result
         return self._constants[key]
@@ -150,7 +151,7 @@ class Code:
             yield start
             return
         body = Block(arg_types=[INDEX])
-        loop = self.emit(scf.ForOp(*map(self.index, (start, stop, step)), [], body))  # type: ignore[call-arg]
+        loop = self.emit(scf.ForOp(self.index(start), self.index(stop), self.index(step), [], body))
         if per_element:
             loop.attributes[PER_ELEMENT] = StringAttr(f"{self.origin.name} {per_element}")
         with self.inside(body):

@@ -173,7 +173,7 @@ class Core(ABC):
         homes = {index: home for channel in channels(op) for index, home in self._homes(channel).items()}
         types = [scalar_type(result.type) for result in op.results if result.index not in homes]
         regions = [Region([Block() for _ in region.blocks]) for region in op.regions]
-        branch = self.code.emit(scf.IfOp(self.scalars[op.cond], types, *regions))
+        branch = self.code.emit(scf.IfOp(self.scalars[op.cond], types, regions[0], regions[1]))
         for old, new in zip(op.regions, regions):
             if old.blocks:
                 with self.code.inside(new.block):

@@ -27,7 +27,8 @@ class Cube(Core):
         self._tiles: dict[SSAValue, SSAValue] = {}
 
     def _new(self, space: str, element: Attribute, shape: Sequence[int]) -> SSAValue:
-        return self.code.value(pto.AllocTileOp(pto.TileBufType.of(space, element, *shape)))
+        rows, cols = shape
+        return self.code.value(pto.AllocTileOp(pto.TileBufType.of(space, element, rows, cols)))
 
     def lower(self, op: Operation) -> None:
         match op:
@@ -151,13 +152,13 @@ class Cube(Core):
             return self._tiles[start]
         (rows, cols), element = shape_of(start.type), element_of(start.type)
         factor, depth = (i8, 32) if element == i32 else (f16, 16)
-        operands = []
+        operands: list[SSAValue] = []
         for space, shape in (("left", (rows, depth)), ("right", (depth, cols))):
             self._zero(zeros := self._new("mat", factor, shape))
             operands.append(self._new(space, factor, shape))
             self.code.emit(pto.TMovOp(zeros, operands[-1]))
         total = self._new("acc", element, (rows, cols))
-        self.code.emit(pto.TMatmulOp(*operands, total))
+        self.code.emit(pto.TMatmulOp(operands[0], operands[1], total))
         return total
 
     def move(self, values: Sequence[SSAValue], homes: Sequence[SSAValue]) -> None:

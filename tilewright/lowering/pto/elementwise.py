@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import f32, i16, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, f32, i16, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.dialects import pto
@@ -19,6 +19,8 @@ from tilewright.lowering.pto.wide import Wide
 Held = Operand | Wide
 Rule = Callable[..., Held]
 """Takes a `Step`, then the operands."""
+
+_Rule = TypeVar("_Rule", bound=Rule)
 
 _INTEGERS = "i1 i8 i16 i32"
 _RULES: dict[tuple[str, str], Rule] = {}
@@ -44,8 +46,11 @@ class Step:
 
     @property
     def predicate(self) -> str:
-        assert isinstance(self.op, arith.CmpiOp | arith.CmpfOp)
-        return self.op.predicate_name
+        is_float = self.name == "cmpf"
+        names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
+        predicate = self.op.properties["predicate"]
+        assert isinstance(predicate, IntegerAttr)
+        return names[predicate.value.data]
 
     def signed(self, a: Operand) -> Operand:
         return self.v.mul(self.v.tile(a), -1) if self.bits == 1 else a
@@ -71,10 +76,10 @@ def vector_rule(op: Operation) -> Rule | None:
     return next((_RULES[name, key] for key in keys if (name, key) in _RULES), None)
 
 
-def _rule(names: str, types: str) -> Callable[[Rule], Rule]:
+def _rule(names: str, types: str) -> Callable[[_Rule], _Rule]:
     """`types` lists the operands' element types, each alone or as `operand>result`."""
 
-    def register(rule: Rule) -> Rule:
+    def register(rule: _Rule) -> _Rule:
         _RULES.update({(name, type): rule for name in names.split() for type in types.split()})
         return rule
 

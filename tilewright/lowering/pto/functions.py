@@ -111,7 +111,9 @@ class _Module:
     def _core(
         self, code: Code, part: tt.FuncOp, arguments: Sequence[SSAValue | None], ends: dict[int, PipeEnd]
     ) -> Core:
-        given = {old: new for old, new in zip(part.body.block.args, arguments) if new}
+        given: dict[SSAValue, SSAValue] = {
+            old: new for old, new in zip(part.body.block.args, arguments) if new
+        }
         core = Cube(code, given) if part is self._parts.cube else Vector(code, given, cached_reads(part))
         core.pipes = ends
         return core

@@ -104,11 +104,19 @@ def _next_sum(value: SSAValue) -> SSAValue | None:
 
 def _accumulates(loop: scf.ForOp, slot: int) -> bool:
     """Whether all that `loop` does with a carried value is to add products to it."""
-    first = last = loop.body.block.args[slot + 1]
-    value: SSAValue | None = first
-    while value is not None:
-        last, value = value, _next_sum(value)  # type: ignore[assignment]
+    first: SSAValue = loop.body.block.args[slot + 1]
+    last = first
+    while (following := _next_sum(last)) is not None:
+        last = following
     return last is not first and last.has_one_use() and terminator(loop.body.block).operands[slot] is last
+
+
+def _is_finished(total: SSAValue) -> bool:
+    """Whether no further product is added to `total` in its accumulator."""
+    user = total.get_user_of_unique_use()
+    if isinstance(user, scf.YieldOp) and isinstance(loop := user.parent_op(), scf.ForOp):
+        return not _accumulates(loop, user.operands.index(total))
+    return _next_sum(total) is None
 
 
 def _sums(function: tt.FuncOp) -> Iterator[tuple[Operation, int, list[SSAValue]]]:
@@ -196,7 +204,8 @@ def _suits_cube(function: tt.FuncOp) -> bool:
 
 def _before_any_store(function: tt.FuncOp) -> set[Operation]:
     """The ops that run before any write to an argument. Only there may the cube core load on its own."""
-    workspace, early = function.body.block.args[-1], set()
+    workspace = function.body.block.args[-1]
+    early: set[Operation] = set()
 
     def stores(op: Operation) -> bool:
         return any(_writes(each) and roots_of(each) != {workspace} for each in op.walk())
@@ -224,17 +233,12 @@ def _divided(function: tt.FuncOp, loads_on_cube: bool) -> Parts | None:
         senders.update(dict.fromkeys(pair, sender))
         return pair[1].tensor
 
-    def is_loaded_by_cube(read: object, dot: tt.DotOp) -> bool:
+    def is_loaded_by_cube(read: object, dot: Operation) -> bool:
         if not (loads_on_cube and isinstance(read, tts.ReadOp) and dot in early and _is_plain_matrix(read)):
             return False
         return function.body.block.args[-1] not in roots_of(read)
 
-    finished = []
-    for op, _, (*_, total) in _sums(function):
-        user = total.get_user_of_unique_use()
-        goes_round = isinstance(user, scf.YieldOp) and isinstance(loop := user.parent_op(), scf.ForOp)
-        if not (_next_sum(total) or (goes_round and _accumulates(loop, user.operands.index(total)))):  # type: ignore[arg-type,union-attr]
-            finished.append((op, total))
+    finished = [(op, values[-1]) for op, _, values in _sums(function) if _is_finished(values[-1])]
     for op, total in finished:
         assert op.next_op is not None
         users, received = list(total.uses), crossing(TileBuilder(op.next_op).located(op), total, "cube")
@@ -243,7 +247,7 @@ def _divided(function: tt.FuncOp, loads_on_cube: bool) -> Parts | None:
     for op in operations(function):
         for position in (0, 1) if isinstance(op, tt.DotOp) else ():
             operand, b = op.operands[position], TileBuilder(op)
-            if not is_loaded_by_cube((source := untransposed(operand)).owner, op):  # type: ignore[arg-type]
+            if not is_loaded_by_cube((source := untransposed(operand)).owner, op):
                 received = crossing(b, source, "vector")
                 op.operands[position] = received if source is operand else b.transpose(received, (1, 0))
 

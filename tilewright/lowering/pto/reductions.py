@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import inf, nan
 
 from xdsl.dialects.builtin import f32, i1, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.dialects import pto, tt
 from tilewright.dialects.shapes import element_of, shape_of
@@ -15,7 +15,7 @@ from tilewright.lowering.pto.tiles import Lanes, trimmed
 from tilewright.lowering.pto.vector import Vector, lowers
 from tilewright.syntax.diagnostics import error_at
 
-_KINDS = {
+_KINDS: dict[Attribute, dict[str, str]] = {
     f32: {
         "addf": "sum",
         "mulf": "prod",
@@ -41,7 +41,7 @@ def instruction_kind(op: tt.ReduceOp) -> str | None:
     combine, *rest = body.ops
     if len(rest) != 1 or set(combine.operands) != set(body.args) or rest[0].operands[:] != combine.results[:]:
         return None
-    return _KINDS.get(body.args[0].type, {}).get(combine.name.removeprefix("arith."))  # type: ignore[call-overload]
+    return _KINDS.get(body.args[0].type, {}).get(combine.name.removeprefix("arith."))
 
 
 def _reduced(v: Lanes, kind: str, tile: SSAValue, along_rows: bool) -> SSAValue:

@@ -175,8 +175,8 @@ class Vector(Core):
             if (value := pending.pop()) in seen or value in self.scalars:
                 continue
             seen.add(value)
-            if value in self._delays:
-                pending += value.owner.operands  # type: ignore[union-attr]
+            if value in self._delays and isinstance(value.owner, Operation):
+                pending += value.owner.operands
             else:
                 self._fetched(value)
 

@@ -164,9 +164,9 @@ class Pieces:
             table = yield source, _with_span(window, axis, whole(source)[axis])
             return b.insert(tt.GatherOp(table, (yield op.indices, window), axis)).result
         spans, steps = [], []
-        for axis, start, step in sources:
+        for followed, start, step in sources:
             assert isinstance(step, int)
-            first, count = Span(0, 1) if axis is None else window[axis]
+            first, count = Span(0, 1) if followed is None else window[followed]
             if (start, step) != (0, 1):
                 first = b.add((yield from self._index(start)), b.mul(as_value(b, first), step))
             spans.append(Span(first, (count - 1) * step + 1))

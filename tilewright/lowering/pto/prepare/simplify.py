@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import tensor
 from xdsl.dialects.builtin import bf16, f16, f32, i8, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.flow import operations
 from tilewright.dialects import tt
@@ -24,7 +24,12 @@ from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.cleanup import replace_op
 
 # For each type of operand that the cube core takes: its accumulator, and what the sides are multiples of.
-_CUBE_PRODUCTS = {f16: (f32, 16), bf16: (f32, 16), f32: (f32, 16), i8: (i32, 32)}
+_CUBE_PRODUCTS: dict[Attribute, tuple[Attribute, int]] = {
+    f16: (f32, 16),
+    bf16: (f32, 16),
+    f32: (f32, 16),
+    i8: (i32, 32),
+}
 
 
 def simplify(root: Operation) -> None:
@@ -86,7 +91,7 @@ def _product(b: TileBuilder, left: SSAValue, right: SSAValue, addend: SSAValue) 
         return b.cast(_product(b, left, right, b.cast(addend, f32)), result)
     if element_of(left.type) != element_of(right.type):
         left, right = b.cast(left, result), b.cast(right, result)
-    accumulator, multiple = _CUBE_PRODUCTS.get(element_of(left.type), (None, 1))  # type: ignore[call-overload]
+    accumulator, multiple = _CUBE_PRODUCTS.get(element_of(left.type), (None, 1))
     if accumulator != result or any(side % multiple for side in (*shape, shape_of(left.type)[1])):
         return product_on_vector_core(b, left, right, addend)
     return b.insert(tt.DotOp(left, right, addend)).result

@@ -332,8 +332,8 @@ class _Splitter:
         try:
             counted_loop(b, rows, chunk[0], [], run)
         except NoSuchPiece:
-            while op.prev_op is not previous:
-                erase(op.prev_op)
+            while (added := op.prev_op) is not None and added is not previous:
+                erase(added)
             return False
         replace_op(
             op, *[spills[r].read(b) if r in spills else first for r, first in zip(op.results, op.iter_args)]
