@@ -157,3 +157,16 @@ def test_a_callee_with_its_own_flags_finishes_before_the_next_call(trips):
         copy("second", *pointers[1:])
     k.run()
     np.testing.assert_array_equal(out, A * bool(trips))
+
+
+@each_count
+def test_a_flag_that_stays_set_across_a_call_has_an_id_of_its_own(trips):
+    k, copy = Program(), np.zeros_like(B)
+    source, target, count = k.parameter(B), k.parameter(copy), k.parameter(trips)
+    held = k.load(A)
+    with k.loop(count), k.call("copy_one"):
+        first, _ = (k.op("tload", k.view(source, SHAPE), k.tile("f", SHAPE)) for _ in range(2))
+        k.op("tstore", first, k.view(target, SHAPE))
+    out = k.store(held)
+    k.run()
+    np.testing.assert_array_equal([out, copy], [A, B * bool(trips)])

@@ -23,6 +23,8 @@ from tilewright.transforms.pto.rewriting import located_at
 _MOMENTARY_ID = 0
 _TAIL_HINTS = ("default", "barrier-all", "mte3-to-s-event0")
 
+_Events = set[tuple[tuple[str, str], int]]
+
 
 def _on_core(op: Operation, core: str | None) -> Iterator[Operation]:
     """`op` and all within it that a core of this kind runs, in order."""
@@ -38,7 +40,7 @@ class _Synchroniser:
     """Orders the pipes of one kind of core, in one function."""
 
     def __init__(
-        self, function: func.FuncOp, core: str | None, origins: Origins, busy: dict[str, bool]
+        self, function: func.FuncOp, core: str | None, origins: Origins, busy: dict[str, bool], taken: _Events
     ) -> None:
         self._core = core
         self._busy = busy
@@ -48,7 +50,10 @@ class _Synchroniser:
         hazards = Hazards(ops, Footprints(function, origins), origins, self._arch, FIRST_ACCESS_BIT)
         self._ordering = Ordering(hazards)
         self._ids: dict[Flag, int] = {}
-        self._ids_in_use: dict[tuple[int, int], set[int]] = defaultdict(set)
+        self._ids_in_use: dict[tuple[str, str], set[int]] = defaultdict(set)
+        # A flag may stay set across a call, so the ids that callees use are never free.
+        for route, event in taken:
+            self._ids_in_use[route].add(event)
 
     def run(self) -> None:
         self._emit(self._ordering.alternatives(self._function, [self._steps(self._function.body)]).blocks[0])
@@ -98,7 +103,7 @@ class _Synchroniser:
     def _set(self, flag: Flag) -> list[Operation]:
         """The set of an early flag. If the ids have run out, the set is put off until the wait."""
         if flag not in self._ids:
-            in_use = self._ids_in_use[flag.source, flag.destination]
+            in_use = self._ids_in_use[_route(flag)]
             self._ids[flag] = min(set(range(1, pto.EVENT_IDS)) - in_use, default=_MOMENTARY_ID)
             in_use.add(self._ids[flag])
         event = self._ids[flag]
@@ -109,7 +114,7 @@ class _Synchroniser:
             return [pto.BarrierOp(pto.PIPES[flag.source])]
         event = self._ids.get(flag, _MOMENTARY_ID)
         if last:
-            self._ids_in_use[flag.source, flag.destination].discard(event)
+            self._ids_in_use[_route(flag)].discard(event)
         wait = pto.WaitFlagOp(*_route(flag), event)
         return [pto.SetFlagOp(*_route(flag), event), wait] if event == _MOMENTARY_ID else [wait]
 
@@ -129,6 +134,18 @@ class _Synchroniser:
 
 def _route(flag: Flag) -> tuple[str, str]:
     return pto.PIPES[flag.source], pto.PIPES[flag.destination]
+
+
+def _events_of(function: func.FuncOp, callees: dict[str, _Events]) -> _Events:
+    """The route and id of every flag that a run of `function` may use."""
+    events: _Events = set()
+    for op in function.walk():
+        if isinstance(op, func.CallOp):
+            events |= callees.get(op.callee.string_value(), set())
+        elif isinstance(op, pto.FlagOp):
+            ids = [op.event] if isinstance(op.event, int) else range(pto.EVENT_IDS)
+            events.update((op.route, each) for each in ids)
+    return events
 
 
 def _drain(function: func.FuncOp) -> bool:
@@ -170,6 +187,7 @@ class InsertSyncPass(ModulePass):
         origins = Origins(op)
         # The functions that use the pipes, and whether each leaves them idle.
         busy: dict[str, bool] = {}
+        events: dict[str, _Events] = {}
         for function in callees_first(op):
             ops = list(function.walk())
             name = function.sym_name.data
@@ -179,9 +197,11 @@ class InsertSyncPass(ModulePass):
                 sections = {pto.core_kind(inner) for inner in ops if isinstance(inner, pto.SectionOp)}
                 shared = any(isinstance(inner, pto.Instruction) and not pto.core_kind(inner) for inner in ops)
                 cores = ("cube", "vector") if sections and shared else sorted(filter(None, sections))
+                taken = _events_of(function, events)
                 for core in list(cores) or (None,):
-                    _Synchroniser(function, core, origins, busy).run()
+                    _Synchroniser(function, core, origins, busy, taken).run()
                 busy[name] = _drain(function)
             elif calls := [c for c in ops if isinstance(c, func.CallOp) and c.callee.string_value() in busy]:
                 _separate_calls(calls, busy, origins)
                 busy[name] = all(busy[call.callee.string_value()] for call in calls)
+            events[name] = _events_of(function, events)
