@@ -1,6 +1,6 @@
 """Runs the generated tests for as long as you like, and takes up an interrupted run where it stopped.
 
-    python tests/soak.py FOLDER --native 7000 --blockify 2700 --upstream 300 --mutated 50000
+    python tests/soak.py FOLDER --native 4900 --blockify 5000 --upstream 100 --mutated 50000
 
 FOLDER gets a log, and the input and the report of each fault. Seeds that failed are tried again.
 """
