@@ -72,8 +72,8 @@ def _fetch_scalar(b: TileBuilder, view: tts.ViewOp, other: SSAValue | None, fetc
     if not view.masks:
         return live(b)[0]
     bodies = live, lambda inner: [other or inner.constant(0, view.element)]
-    branches = [region(b, [], body, scf.YieldOp) for body in bodies]
-    return b.insert(scf.IfOp(is_live(b, view, []), [view.element], *branches)).results[0]
+    then, otherwise = (region(b, [], body, scf.YieldOp) for body in bodies)
+    return b.insert(scf.IfOp(is_live(b, view, []), [view.element], then, otherwise)).results[0]
 
 
 def _fetch(

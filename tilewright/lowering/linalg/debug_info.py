@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FusedLoc, ModuleOp, StringAttr, UnregisteredAttr
+from xdsl.dialects.builtin import ArrayAttr, FusedLoc, ModuleOp, StringAttr, UnregisteredAttr
 from xdsl.passes import ModulePass
 
 from tilewright.errors import Position
@@ -41,5 +41,5 @@ class AddDebugInfoPass(ModulePass):
         for number, function in enumerate(functions_in(op)):
             if function.body.blocks and (position := source_position(function)) is not None:
                 function.location = FusedLoc(
-                    [function.location], _subprogram(function.sym_name, position, number)
+                    ArrayAttr([function.location]), _subprogram(function.sym_name, position, number)
                 )

@@ -5,7 +5,7 @@ from hashlib import sha256
 from math import prod
 
 from xdsl.dialects import cf, llvm
-from xdsl.dialects.builtin import AnyFloat, IntegerType, StringAttr, f64, i1, i8, i32, i64
+from xdsl.dialects.builtin import AnyFloat, IntAttr, IntegerType, StringAttr, f64, i1, i8, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tt
@@ -34,7 +34,7 @@ def _assert(b: TileBuilder, op: tt.AssertOp) -> Lowered:
 
 def _printf(b: TileBuilder, op: Operation, text: str, values: Sequence[SSAValue]) -> None:
     data = f"{text}\0".encode()
-    name, type = f"printf.format.{sha256(data).hexdigest()[:16]}", llvm.LLVMArrayType(len(data), i8)
+    name, type = f"printf.format.{sha256(data).hexdigest()[:16]}", llvm.LLVMArrayType(IntAttr(len(data)), i8)
     declare(b, op, name, llvm.GlobalOp(type, name, "private", constant=True, value=StringAttr(data.decode())))
     declare(b, op, "printf", llvm.FuncOp("printf", _PRINTF, llvm.LinkageAttr("external")))
     address = b.insert(llvm.AddressOfOp(name, llvm.LLVMPointerType())).result

@@ -90,8 +90,7 @@ def retype_pointers(function: Function) -> None:
             if isinstance(old.type, tt.PointerType):
                 argument = Rewriter.replace_value_with_new_type(old, new_type)
                 pointer = cast(b, argument, MemRefType(stored_element(old.type), []))
-                argument.replace_uses_with_if(
-                    pointer, lambda use, own=pointer.owner: use.operation is not own
-                )
+                for use in [use for use in argument.uses if use.operation is not pointer.owner]:
+                    use.operation.operands[use.index] = pointer
         end = terminator(body)
         end.operands = [cast(TileBuilder(end), value, type) for value, type in zip(end.operands, outputs)]

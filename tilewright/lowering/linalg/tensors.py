@@ -26,7 +26,7 @@ Body = Callable[..., Sequence[SSAValue]]
 class _GenericOfSeveralResults(linalg.GenericOp):
     """Printed in generic form, because xDSL cannot read its own custom form of these."""
 
-    print = Operation.print  # type: ignore[assignment]
+    print = Operation.print
 
 
 def index(b: TileBuilder, value: Index) -> SSAValue:
@@ -48,7 +48,9 @@ def uniform(value: SSAValue) -> SSAValue | None:
     return value.owner.operands[0] if isinstance(value.owner, linalg.FillOp) else None
 
 
-def region(b: TileBuilder, types: Sequence[Attribute], body: Body, end: type = linalg.YieldOp) -> Region:
+def region(
+    b: TileBuilder, types: Sequence[Attribute], body: Body, end: type[Operation] = linalg.YieldOp
+) -> Region:
     block = Block(arg_types=types)
     inner = b.at_end(block)
     inner.insert(end.create(operands=body(inner, *block.args)))
