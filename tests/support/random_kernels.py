@@ -60,12 +60,12 @@ class Statements(Values):
             program = program * k.op(f"tt.get_num_programs {name} : i32", (), "i32") + k.pid(name)
         self.start = program * PAGE
 
-    def show(self, value):
+    def show(self, value, mask=None):
         """Store a value where only a much later one overwrites it."""
         size = prod(self.shape)
         first = self.shown if self.shown + size <= PAGE else 0
         pointer = (self.k.reals if value.element == "f32" else self.k.integers) + self.start + first
-        self.k.store(pointer + self.flat_lanes() if value.shape else pointer, value)
+        self.k.store(pointer + self.flat_lanes() if value.shape else pointer, value, mask)
         self.shown = first + size
 
     def _own_page(self):
@@ -229,7 +229,17 @@ class Statements(Values):
 
         # A sum of zeros has no certain sign.
         (total,) = self._loop([convert(self.full(self.integer(0) & 7), "f32")], body)
-        self.show(convert(total, "i32"))
+        corner = (self.lanes(len(self.shape) - 2) < k.n) & self.within_row()[0] if self.perhaps() else None
+        self.show(convert(total, "i32"), corner)
+
+    def _accumulate_then_reduce(self):
+        k, element = self.k, self.pick(["i32", "f32"])
+        op = self.pick(["addf", "addf", "maxnumf"] if element == "f32" else ["addi", "addi", "maxsi"])
+        term = lambda: self.full(convert(self.loaded() % 32, element))  # noqa: E731
+        start = self.one_of(lambda: self.full(k.constant(0, element)), term)
+        (total,) = self._loop([start], lambda i, total: [k.binary(op, total, term())])
+        axis = self.axis()
+        self.show(self.full(convert(self._spread(total.fold(op, axis), axis), "i32")))
 
     def _in_other_shape(self, depth):
         with self.scope(shape=self.pick(_SHAPES)):
@@ -239,6 +249,7 @@ class Statements(Values):
         """Gives no values, so that it can be the whole of a region."""
         nested = [
             lambda: self._walk(depth),
+            self._accumulate_then_reduce,
             lambda: self._carry(depth),
             lambda: self._carry(depth),
             lambda: self._loop([], lambda i: self.statement(depth - 1)),

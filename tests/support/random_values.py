@@ -198,8 +198,11 @@ class Values(Addresses):
         return bins.apply(f"tt.histogram {bins}").reshape(*self.shape)
 
     def _factor(self, shape, element):
-        with self.scope(shape=shape):
-            return convert(self.full(self.integer(0) % 8), element)
+        *batch, rows, columns = range(len(shape))
+        order = (*batch, columns, rows) if self.pick([False, False, True]) else None
+        with self.scope(shape=tuple(shape[axis] for axis in order) if order else shape):
+            factor = convert(self.full(self.integer(0) % 8), element)
+        return factor.permute(*order) if order else factor
 
     def dot(self, c, a=None):
         """`c` plus a product of small whole numbers, over any batch axis."""
