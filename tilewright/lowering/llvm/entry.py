@@ -87,8 +87,10 @@ def _unravel(code: Code, number: Index, sizes: list[Value]) -> list[Value]:
     rest = code.variable(number)
     for size in sizes[:-1]:
         coordinate = Variable(code, "i64")
-        for is_within in code.branches(code.compare("ult", rest.get(), size)):
-            coordinate.set(rest.get() if is_within else code.binary("urem", rest.get(), size))
-            rest.set(constant(0) if is_within else code.binary("udiv", rest.get(), size))
+        coordinate.set(0)
+        with code.when(code.compare("ne", size, 1)):
+            for is_within in code.branches(code.compare("ult", rest.get(), size)):
+                coordinate.set(rest.get() if is_within else code.binary("urem", rest.get(), size))
+                rest.set(constant(0) if is_within else code.binary("udiv", rest.get(), size))
         place.append(coordinate.get())
     return [*place, rest.get()]
