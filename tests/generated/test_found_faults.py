@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.engines import each_engine
+from support.mutation import compile_or_refuse
 from support.sketch import Sketch
 
 import tilewright
@@ -30,3 +31,15 @@ def test_floats_that_have_no_constants(element):
     k.store(k.x + k.pid(), k.load(k.x + k.pid(), k.pid() < k.n))
     with pytest.raises(tilewright.CompileError, match=f":1:.* {element} is not supported"):
         tilewright.compile(k.text(), blockify=3)
+
+
+@pytest.mark.parametrize("level", ["linalg", "llvm", "cpp"])
+@pytest.mark.parametrize("element", ["tf32", "f4E2M1FN", "i7", "i24", "i128", "si8", "index"])
+def test_types_that_triton_does_not_have(element, level):
+    k = Sketch(x=f"*{element}", y=f"*{element}", n="i32")
+    k.store(k.y + k.arange(8), k.load(k.x + k.arange(8), k.arange(8) < k.n))
+    cast = Sketch(x="*i8", y="*i8")
+    x, y = (pointer.cast("tt.bitcast", f"*{element}") + cast.arange(8) for pointer in (cast.x, cast.y))
+    cast.store(y, cast.load(x))
+    for kernel in (k, cast):
+        assert compile_or_refuse(kernel.text(), level, 1) != "compiled" or level == "linalg"

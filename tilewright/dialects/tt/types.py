@@ -38,7 +38,8 @@ class PointerType(ParametrizedAttribute, TypeAttribute):
         super().__init__(pointee, address_space)
 
     def verify(self) -> None:
-        if not is_tile(self.pointee):
+        # An index has no size in memory.
+        if not is_tile(self.pointee) or isinstance(element_of(self.pointee), IndexType):
             raise VerifyException(f"a pointer cannot point to {self.pointee}")
 
     @classmethod

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f64
+from xdsl.dialects.builtin import AnyFloat, IntegerType, ModuleOp, f64
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.flow import operations, terminator
 from tilewright.dialects import pto, tt, tts
 from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dtypes import DTYPES
 from tilewright.errors import CompileError
 from tilewright.lowering.pto.double_buffer import double_buffer, take_loops
 from tilewright.lowering.pto.functions import lower_kernel
@@ -120,3 +121,10 @@ def _refuse_unfit_types(kernel: tt.FuncOp) -> None:
     for op, values in (*users, (kernel, arguments)):
         if any(element_of(value.type) in (f64, tt.PointerType(f64)) for value in values):
             raise CompileError("this needs f64, which no unit of an Ascend core has", source_position(op))
+        for type in (value.type for value in values):
+            element = element_of(type.tile if isinstance(type, tts.ViewType) else type)
+            is_data = isinstance(element, AnyFloat | IntegerType | tt.PointerType)
+            while isinstance(element, tt.PointerType):
+                element = element.pointee
+            if is_data and str(element) not in DTYPES:
+                raise CompileError(f"{element} is not supported on Ascend", source_position(op))
