@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import IntegerAttr, f32, i16, i32, i64
+from xdsl.dialects.builtin import f32, i16, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.dialects import pto
@@ -46,11 +46,8 @@ class Step:
 
     @property
     def predicate(self) -> str:
-        is_float = self.name == "cmpf"
-        names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
-        predicate = self.op.properties["predicate"]
-        assert isinstance(predicate, IntegerAttr)
-        return names[predicate.value.data]
+        assert isinstance(self.op, arith.CmpiOp | arith.CmpfOp)
+        return self.op.predicate_name
 
     def signed(self, a: Operand) -> Operand:
         return self.v.mul(self.v.tile(a), -1) if self.bits == 1 else a
