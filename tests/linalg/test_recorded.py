@@ -72,7 +72,9 @@ def test_upstream_may_optimise_and_free(folder):
     """Sharing, hoisting and fusion must not move a read past a write."""
     optimise = ["--canonicalize", "--cse", "--loop-invariant-code-motion", "--linalg-fuse-elementwise-ops"]
     at = PIPELINE.index("--convert-bufferization-to-memref")
-    pipeline = [*optimise, *PIPELINE[:at], "--buffer-deallocation-pipeline", *PIPELINE[at:]]
+    # Upstream's deallocation refuses `llvm.cmpxchg`, as docs/linalg.md says.
+    free = [] if "tt.atomic_cas" in (folder / KERNEL_FILE).read_text() else ["--buffer-deallocation-pipeline"]
+    pipeline = [*optimise, *PIPELINE[:at], *free, *PIPELINE[at:]]
     assert_output_replays(folder, "--triton-to-linalg", pipeline=pipeline)
 
 
