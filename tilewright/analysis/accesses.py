@@ -71,7 +71,7 @@ def _merged_predicate(predicate: Predicate, move: Move, first: int, last: int) -
         return moved
     if not predicate.inequalities:
         term = _merged_term(predicate.term, move, first, last)
-        return term and Predicate(term)
+        return None if term is None else Predicate(term)
     found = [_merged_inequality(inequality, move, first, last) for inequality in predicate.inequalities]
     intervals = tuple(each for each in found if each is not None and len(each.lanes.varying_axes) == 1)
     return replace(predicate, inequalities=intervals) if len(intervals) == len(found) else None

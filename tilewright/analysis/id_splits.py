@@ -12,7 +12,10 @@ from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width
 from tilewright.dialects.upstream import arith
 
-QUOTIENT_OF = {arith.RemSIOp: arith.DivSIOp, arith.RemUIOp: arith.DivUIOp}
+QUOTIENT_OF: dict[type[Operation], type[Operation]] = {
+    arith.RemSIOp: arith.DivSIOp,
+    arith.RemUIOp: arith.DivUIOp,
+}
 _DIVISIONS = (*QUOTIENT_OF, *QUOTIENT_OF.values())
 
 

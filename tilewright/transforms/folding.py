@@ -160,7 +160,9 @@ def _computed_first(op: Operation) -> SSAValue | None:
     movers = [value.owner for value in op.operands if exact_constant(value) is None]
     if not movers or not all(mover.__class__ in _REPEATERS for mover in movers):
         return None
-    sources = {mover.results[0]: mover.operands[0] for mover in movers if isinstance(mover, Operation)}
+    sources: dict[SSAValue, SSAValue] = {
+        mover.results[0]: mover.operands[0] for mover in movers if isinstance(mover, Operation)
+    }
     moves = {(value.owner.__class__, shape_of(source.type)) for value, source in sources.items()}
     moves.discard((tt.SplatOp, ()))
     if len(moves) > 1:

@@ -86,7 +86,7 @@ class _Structurer:
                 jumps = self._place(into, target, jump.arguments, depth)
                 continue
             assert jump.taken is not None
-            sides = [{target: jump._replace(taken=None)}, jumps]
+            sides: list[_Jumps] = [{target: jump._replace(taken=None)}, jumps]
             jumps = self._fork(into, terminator(target), jump.taken, sides, depth)
         return jumps
 
