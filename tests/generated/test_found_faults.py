@@ -43,3 +43,17 @@ def test_types_that_triton_does_not_have(element, level):
     cast.store(y, cast.load(x))
     for kernel in (k, cast):
         assert compile_or_refuse(kernel.text(), level, 1) != "compiled" or level == "linalg"
+
+
+@pytest.mark.parametrize(("bound", "outcome"), [(2**63 - 1, "compiled"), (2**63, "refused by the reader")])
+def test_a_loop_over_every_index(bound, outcome):
+    text = f"""func.func @k() attributes {{pto.entry}} {{
+      %lower = arith.constant {-(2**63)} : index
+      %upper = arith.constant {bound} : index
+      %step = arith.constant 1 : index
+      scf.for %i = %lower to %upper step %step {{
+        pto.barrier <PIPE_ALL>
+      }}
+      return
+    }}"""
+    assert compile_or_refuse(text, "cpp", 1) == outcome

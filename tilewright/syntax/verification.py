@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import scf
-from xdsl.dialects.arith import ExtFOp, TruncFOp
-from xdsl.dialects.builtin import IntegerType, ModuleOp
+from xdsl.dialects.arith import ConstantOp, ExtFOp, TruncFOp
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
@@ -121,6 +121,8 @@ def _verify_more(op: Operation) -> None:
         narrow, wide = (op.input.type, op.result.type)[:: 1 if isinstance(op, ExtFOp) else -1]
         fits = shape_of(narrow) == shape_of(wide) and bit_width(narrow) < bit_width(wide)
         require(fits, "must keep the shape, and change the width as its name says")
+    elif isinstance(op, ConstantOp) and isinstance(op.value, IntegerAttr) and op.value.type == IndexType():
+        require(-(2**63) <= op.value.value.data < 2**63, "is an index, and must fit 64 bits")
     elif op.successors:
         taken = tuple(type for successor in op.successors for type in successor.arg_types)
         passed = op.operand_types[len(op.successors) > 1 :]

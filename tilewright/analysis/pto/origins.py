@@ -21,7 +21,7 @@ def _passed_on(region: Region) -> tuple[SSAValue, ...]:
 
 def trip_count(loop: scf.ForOp) -> int | None:
     lower, upper, step = map(pto.constant_of, (loop.lb, loop.ub, loop.step))
-    return None if lower is None or upper is None or not step else len(range(lower, upper, step))
+    return None if lower is None or upper is None or not step else max(-((lower - upper) // step), 0)
 
 
 def enclosing_ops(op: Operation) -> Iterator[Operation]:
