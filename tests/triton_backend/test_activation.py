@@ -23,7 +23,8 @@ def gpu(monkeypatch):
 def test_importing_triton_imports_nothing_heavy(python):
     [modules] = python("import triton; print(*sys.modules)")
     assert "tilewright.triton_backend.driver" in modules
-    assert not {"xdsl", "llvmlite", "ml_dtypes", "typer", "tilewright.runtime.arguments"} & set(modules.split())
+    heavy = {"xdsl", "llvmlite", "ml_dtypes", "typer", "tilewright.runtime.arguments"}
+    assert not heavy & set(modules.split())
 
 
 def test_active_without_a_gpu(is_active):
