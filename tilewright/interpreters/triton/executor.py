@@ -252,7 +252,7 @@ class Function:
                 operands = [marks.converted(x, np.dtype(np.float32)) for x in operands]
             results = combine(body if is_lanewise else combining.lane_by_lane(body), operands)
             return [marks.converted(x, dtype) for x in results] if is_narrow_sum else results
-            yield
+            yield  # Makes this a generator, though it never pauses.
 
         return run
 
