@@ -195,7 +195,7 @@ def _block_scales(scales: TileRef, shape: tuple[int, int], axis: int) -> np.ndar
 def _multiply(op: pto.TileOp, lhs: TileRef, rhs: TileRef, dst: TileRef, **others: TileRef) -> None:
     (rows, depth), cols = lhs.valid, rhs.valid[1]
     # Sums of 8-bit products are exact in f64, where NumPy has a fast product.
-    exact = np.float64 if dst.dtype.kind in "iu" else np.float32
+    exact: type[np.floating] = np.float64 if dst.dtype.kind in "iu" else np.float32
     left, right = lhs.read().astype(exact), rhs.read((depth, cols)).astype(exact)
     if "lhs_scale" in others:
         left *= _block_scales(others["lhs_scale"], (rows, depth), axis=1)

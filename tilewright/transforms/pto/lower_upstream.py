@@ -30,7 +30,7 @@ _KEPT = {
     *(f"scf.{name}" for name in ("for", "while", "if", "yield", "condition")),
     *(f"memref.{name}" for name in ("alloc", "alloca", "dealloc", "cast", "reinterpret_cast", "subview")),
 }
-_AFFINE_OPS = {
+_AFFINE_OPS: dict[AffineBinaryOpKind, type[Operation]] = {
     AffineBinaryOpKind.Add: arith.AddiOp,
     AffineBinaryOpKind.Mul: arith.MuliOp,
     AffineBinaryOpKind.FloorDiv: arith.FloorDivSIOp,
