@@ -57,3 +57,12 @@ def test_a_loop_over_every_index(bound, outcome):
       return
     }}"""
     assert compile_or_refuse(text, "cpp", 1) == outcome
+
+
+def test_a_tile_of_indices():
+    text = """tt.func @k(%x: index) -> tensor<4xindex> {
+      %tile = tt.splat %x : index -> tensor<4xindex>
+      tt.return %tile : tensor<4xindex>
+    }"""
+    with pytest.raises(tilewright.CompileError, match=r":2:.* cannot be lowered to linalg"):
+        tilewright.compile(text)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IndexType, ModuleOp, TensorType
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
@@ -28,6 +28,15 @@ from tilewright.transforms.cleanup import erase, replace_op
 
 def _handles_pointers(op: Operation) -> bool:
     return any(is_pointer(value.type) for values in (op.results, op.operands) for value in values)
+
+
+def _refuse_index_tiles(function: Function) -> None:
+    """Triton has none, and xDSL's named linalg ops do not take them."""
+    for op in operations(function):
+        if op.dialect_name() == "tt" or isinstance(op, arith.ConstantOp):
+            for type in (*op.operand_types, *op.result_types):
+                if isinstance(type, TensorType) and isinstance(type.element_type, IndexType):
+                    raise error_at(op, f"cannot be lowered to linalg with a {type}")
 
 
 def _tidy(function: Function) -> None:
@@ -58,6 +67,7 @@ class LowerComputePass(ModulePass):
         tables = [elementwise.RULES, movement.RULES, combining.RULES, debugging.PRINT_RULES]
         tables += [debugging.ASSERT_RULES] if self.assert_to_cf else []
         for function in functions_in(op):
+            _refuse_index_tiles(function)
             apply_rules((inner for inner in operations(function) if not _handles_pointers(inner)), tables)
             _tidy(function)
 
