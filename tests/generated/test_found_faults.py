@@ -25,11 +25,11 @@ def test_rows_at_raw_addresses_under_a_mask(engine):
     np.testing.assert_array_equal(out, expected)
 
 
-@pytest.mark.parametrize("element", ["f80", "f128"])
-def test_floats_that_have_no_constants(element):
+@pytest.mark.parametrize("element", ["f80", "f128", "i128"])
+def test_types_that_have_no_constants(element):
     k = Sketch(x=f"*{element}", n="i32")
     k.store(k.x + k.pid(), k.load(k.x + k.pid(), k.pid() < k.n))
-    with pytest.raises(tilewright.CompileError, match=f":1:.* {element} is not supported"):
+    with pytest.raises(tilewright.CompileError, match=r":1:.*(widest float is f64|limit of 64 bits)"):
         tilewright.compile(k.text(), blockify=3)
 
 
