@@ -66,3 +66,11 @@ def test_a_tile_of_indices():
     }"""
     with pytest.raises(tilewright.CompileError, match=r":2:.* cannot be lowered to linalg"):
         tilewright.compile(text)
+
+
+@pytest.mark.parametrize("element", ["f4E2M1FN", "i7"])
+def test_raw_addresses_of_elements_smaller_than_a_byte(element):
+    k = Sketch(x=f"*{element}", y=f"*{element}", n="i32")
+    lanes = k.arange(8)
+    k.store(k.y + lanes, k.load(k.where(lanes < k.n, k.x + lanes, k.y + lanes)))
+    assert compile_or_refuse(k.text(), "linalg", 1) == "compiled"

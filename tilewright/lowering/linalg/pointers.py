@@ -45,7 +45,7 @@ def _element(pointer: SSAValue) -> Attribute:
 def address_of(b: TileBuilder, pointer: SSAValue, offset: SSAValue | int = 0) -> SSAValue:
     """The `i64` address that is `offset` elements after `pointer`."""
     start = b.cast(b.make(memref.ExtractAlignedPointerAsIndexOp, [pointer], INDEX), i64)
-    size = bit_width(_element(pointer)) // 8
+    size = -(-bit_width(_element(pointer)) // 8)
     return b.add(start, offset * size if isinstance(offset, int) else b.mul(b.cast(offset, i64), size))
 
 

@@ -141,7 +141,7 @@ class _Walk:
     def __init__(self, view: tts.ViewOp, visit: Visit, by_lane: bool) -> None:
         self._view, self._visit = view, visit
         self._lower, self._upper, self._strides = view.lower, view.upper, view.strides
-        self._unit = bit_width(view.element) // 8 if view.base is None else 1
+        self._unit = -(-bit_width(view.element) // 8) if view.base is None else 1
         """An element, in the units of the view."""
         self._has_runs = [
             axis in view.runs and view.base is not None and not by_lane and not _varies(view.masks, axis)
