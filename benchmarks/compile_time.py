@@ -15,7 +15,7 @@ import subprocess
 import time
 from math import nan
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from growing_kernels import STEPS, kernel
 from rich.progress import track
@@ -90,7 +90,12 @@ def measure_growth(options: argparse.Namespace) -> None:
     for kind in options.kind or STEPS:
         texts = kernel(kind, steps), kernel(kind, 10 * steps)
         lines = [tilewright.compile(kernel(kind, steps, size), to=level).count("\n") for size in BLOCKS]
-        seconds = [min(our_seconds(text, target) for _ in range(options.repeats)) for text in texts]
+        # Both sizes take turns and run for equally long, so that the machine's slow spells hit them alike.
+        runs = [
+            (mean(our_seconds(texts[0], target) for _ in range(10)), our_seconds(texts[1], target))
+            for _ in range(options.repeats)
+        ]
+        seconds = list(map(min, zip(*runs)))
         memory = [peak_mebibytes(text, target) for text in texts]
         pairs = (
             f"{few:8.2f}{many:8.2f}{many / few if few else nan:6.1f}x" for few, many in (seconds, memory)
