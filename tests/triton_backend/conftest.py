@@ -7,6 +7,16 @@ from pathlib import Path
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+# A `torch.py` that raises would not do: other threads can see a module while it is being imported.
+PROLOGUE = f"""
+import sys
+class NoTorch:
+    def find_spec(name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, NoTorch)
+sys.path.append({str(EXAMPLES)!r})
+"""
 
 
 @pytest.fixture(scope="session")
@@ -40,8 +50,7 @@ def python(tmp_path):
 
     def run(source, processes=1, **environment):
         script = tmp_path / "script.py"
-        (tmp_path / "torch.py").write_text("raise ImportError")
-        script.write_text(f"import sys\nsys.path.append({str(EXAMPLES)!r})\n" + textwrap.dedent(source))
+        script.write_text(PROLOGUE + textwrap.dedent(source))
         command, environment = [sys.executable, script], os.environ | environment
         started = [
             subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
