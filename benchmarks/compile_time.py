@@ -23,6 +23,7 @@ from rich.progress import track
 import tilewright
 
 BLOCKS = (256, 65536)
+PEER_PATIENCE_SECONDS = 10
 PEER_PASSES = [
     "--discrete-mask-access-conversion",
     "--triton-to-annotation",
@@ -45,8 +46,9 @@ def our_seconds(text: str, target: str = "linalg") -> float:
 
 
 def peer_seconds(peer: Path, path: Path) -> float | None:
-    """None if the peer refuses the kernel."""
+    """None if the peer refuses the kernel, or does not finish."""
     child = subprocess.Popen([peer, path, *PEER_PASSES], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    resource.prlimit(child.pid, resource.RLIMIT_CPU, (PEER_PATIENCE_SECONDS,) * 2)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     return None if child.returncode else usage.ru_utime + usage.ru_stime

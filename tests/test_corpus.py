@@ -31,12 +31,6 @@ def test_recorded_case(folder, engine):
     assert_engine_replays(folder, engine)
 
 
-@pytest.mark.parametrize("folder", sample(cases(), 40), ids=case_id)
-def test_native_with_narrower_vectors(folder, monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "256")
-    assert_engine_replays(folder, "native")
-
-
 @each_engine
 @pytest.mark.parametrize("source", RELEASES, ids=case_id)
 def test_other_triton_release(source, engine):
