@@ -74,3 +74,25 @@ def test_raw_addresses_of_elements_smaller_than_a_byte(element):
     lanes = k.arange(8)
     k.store(k.y + lanes, k.load(k.where(lanes < k.n, k.x + lanes, k.y + lanes)))
     assert compile_or_refuse(k.text(), "linalg", 1) == "compiled"
+
+
+@pytest.mark.parametrize("target", ["linalg", "llvm", "cpp"])
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "arith.select %c, %a, %b : VIEW",
+        "scf.if %c -> (VIEW) { scf.yield %a : VIEW } else { scf.yield %b : VIEW }",
+        "scf.for %i = %n to %m step %m iter_args(%v = %a) -> (VIEW) : i32 { scf.yield %b : VIEW }",
+    ],
+)
+def test_a_view_chosen_at_run_time(choice, target):
+    text = f"""tt.func @k(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %c: i1, %n: i32, %m: i32) {{
+      %a = tts.view %x[0] strides: [1] : !tt.ptr<i32> -> VIEW
+      %b = tts.view %y[0] strides: [1] : !tt.ptr<i32> -> VIEW
+      %chosen = {choice}
+      %tile = tts.read %chosen : VIEW
+      tts.write %a, %tile : VIEW
+      tt.return
+    }}""".replace("VIEW", "!tts.view<tensor<8xi32>>")
+    with pytest.raises(tilewright.CompileError, match=r":5:.*must take its view straight from a tts.view"):
+        tilewright.compile(text, to=target)

@@ -8,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.analysis.flow import STRUCTURED_OPS, dependents, operations
 from tilewright.analysis.forms import long_axes
 from tilewright.analysis.offsets import OffsetAnalysis
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
@@ -44,8 +45,7 @@ def explain_accesses(root: Operation) -> list[Explanation]:
 
 
 def _explain(op: Operation, offsets: OffsetAnalysis, loaded: set[SSAValue]) -> Explanation:
-    view = op.operands[0].owner
-    assert isinstance(view, tts.ViewOp)
+    view = view_of(op)
     shape = view.shape
     irregular = {axis for index in view.indices for axis in long_axes(shape_of(index.type))} - set(view.runs)
     is_gather = irregular and irregular == set(long_axes(shape))

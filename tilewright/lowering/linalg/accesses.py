@@ -17,8 +17,9 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tts
 from tilewright.dialects.shapes import bit_width
 from tilewright.dialects.upstream import arith
@@ -46,12 +47,6 @@ _INTEGER_ATOMICS = {
     "xor": 15,
 }
 _FLOAT_ATOMICS = {"fadd": 0, "exch": 3, "max": 5, "min": 9}
-
-
-def _view_of(op: Operation) -> tts.ViewOp:
-    view = op.operands[0].owner
-    assert isinstance(view, tts.ViewOp)
-    return view
 
 
 def _buffer(b: TileBuilder, view: tts.ViewOp, content: SSAValue | None) -> SSAValue:
@@ -118,7 +113,7 @@ def _load_volatile(b: TileBuilder, window: Window) -> SSAValue:
 @RULES.of(tts.ReadOp)
 def _read(b: TileBuilder, op: tts.ReadOp) -> Lowered:
     return _fetch(
-        b, _view_of(op), _load_volatile if op.is_volatile else _load, op.other, by_lane=op.is_volatile
+        b, view_of(op), _load_volatile if op.is_volatile else _load, op.other, by_lane=op.is_volatile
     )
 
 
@@ -136,13 +131,13 @@ def _write(b: TileBuilder, op: tts.WriteOp) -> Lowered:
             staged = _buffer(b, window.view, op.value)
             inner.insert(memref.CopyOp(window.part_of(inner, staged), window.memory(inner)))
 
-    for_each_window(b, _view_of(op), visit)
+    for_each_window(b, view_of(op), visit)
     return []
 
 
 @RULES.of(tts.AtomicRMWOp)
 def _atomic_rmw(b: TileBuilder, op: tts.AtomicRMWOp) -> Lowered:
-    view = _view_of(op)
+    view = view_of(op)
     kind = IntegerAttr(
         (_FLOAT_ATOMICS if isinstance(view.element, AnyFloat) else _INTEGER_ATOMICS)[op.kind], i64
     )
@@ -156,7 +151,7 @@ def _atomic_rmw(b: TileBuilder, op: tts.AtomicRMWOp) -> Lowered:
 
 @RULES.of(tts.AtomicCASOp)
 def _atomic_cas(b: TileBuilder, op: tts.AtomicCASOp) -> Lowered:
-    view = _view_of(op)
+    view = view_of(op)
     bits = IntegerType(bit_width(view.element))
 
     def swap(inner: TileBuilder, window: Window) -> SSAValue:

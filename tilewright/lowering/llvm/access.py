@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tts
 from tilewright.lowering.llvm.code import (
     Condition,
@@ -19,7 +20,7 @@ from tilewright.lowering.llvm.code import (
 )
 from tilewright.lowering.llvm.cursor import Cursor
 from tilewright.lowering.llvm.elementwise import llvm_element
-from tilewright.lowering.llvm.fusion import has_runs, view_of
+from tilewright.lowering.llvm.fusion import has_runs
 from tilewright.lowering.llvm.program import Program
 from tilewright.lowering.llvm.runs import RunFinder
 from tilewright.lowering.llvm.tiles import Column, Point, projected, squeezed, start_of

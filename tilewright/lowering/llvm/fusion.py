@@ -13,13 +13,13 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import is_flow, operations
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.tts.views import ViewAccessOp
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm import elementwise
 from tilewright.lowering.llvm.tiles import lengths_of, squeezed
-from tilewright.syntax.diagnostics import error_at
 
 MOVERS = (tt.ExpandDimsOp, tt.ReshapeOp, tt.BroadcastOp)
 
@@ -43,13 +43,6 @@ _SHARED = _Demand(None)
 
 def is_tile(value: SSAValue) -> bool:
     return bool(shape_of(value.type))
-
-
-def view_of(access: Operation) -> tts.ViewOp:
-    view = access.operands[0].owner
-    if not isinstance(view, tts.ViewOp):
-        raise error_at(access, "must take its view straight from a tts.view")
-    return view
 
 
 def is_generator(op: Operation) -> bool:

@@ -7,10 +7,10 @@ from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.flow import operations
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.tts.views import ViewAccessOp
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.llvm.fusion import view_of
 
 _GPU_ORDER = (0, 1, 2)
 _SUMS = ("arith.addi", "arith.index_cast", "arith.extsi", "arith.extui")

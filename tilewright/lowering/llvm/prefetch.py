@@ -13,10 +13,11 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation
 
 from tilewright.analysis.flow import operations
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width
 from tilewright.lowering.llvm.code import Code, Condition, Index, Value, Variable, constant
-from tilewright.lowering.llvm.fusion import Fusion, is_lane_wise, is_tile, view_of
+from tilewright.lowering.llvm.fusion import Fusion, is_lane_wise, is_tile
 from tilewright.lowering.llvm.tiles import Arena, Buffer, Point, lanes_at, lengths_of, squeezed, start_of
 
 _LINE = 64

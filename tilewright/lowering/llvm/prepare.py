@@ -8,10 +8,10 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.flow import operations
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_type
 from tilewright.lowering.llvm.accumulators import reduce_in_loop
-from tilewright.lowering.llvm.fusion import view_of
 from tilewright.lowering.llvm.tiles import squeezed
 from tilewright.lowering.llvm.transposes import turn_back
 from tilewright.transforms.builder import TileBuilder

@@ -9,11 +9,12 @@ from itertools import permutations
 
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, element_of, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm.code import Index
-from tilewright.lowering.llvm.fusion import MOVERS, is_generator, is_tile, regroups, view_of
+from tilewright.lowering.llvm.fusion import MOVERS, is_generator, is_tile, regroups
 from tilewright.lowering.llvm.program import Program
 from tilewright.lowering.llvm.tiles import lengths_of, squeezed
 

@@ -10,11 +10,11 @@ from xdsl.dialects import scf
 from xdsl.ir import Operation
 
 from tilewright.analysis.effects import is_pure
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tts
 from tilewright.dialects.shapes import bit_width
 from tilewright.lowering.llvm.code import Code, Condition, Index, Value, constant
 from tilewright.lowering.llvm.elementwise import llvm_element, number
-from tilewright.lowering.llvm.fusion import view_of
 from tilewright.lowering.llvm.target import Target
 from tilewright.lowering.llvm.tiles import Arena, Column, Point, lengths_of
 

@@ -4,12 +4,12 @@ from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue, Use
 
 from tilewright.analysis.flow import Slot, channels
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm import elementwise
 from tilewright.lowering.llvm.code import Index, Value
-from tilewright.lowering.llvm.fusion import view_of
 from tilewright.lowering.llvm.program import Program
 
 _MOST_VALUES_FOLLOWED = 200

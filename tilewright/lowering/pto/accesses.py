@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.flow import slots
 from tilewright.analysis.origins import is_pointer, pointee_of
+from tilewright.analysis.views import view_of
 from tilewright.dialects import pto, tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
@@ -36,12 +37,6 @@ _UPDATES = {
     "umax": arith.MaxUIOp,
     "umin": arith.MinUIOp,
 }
-
-
-def view_of(access: Operation) -> tts.ViewOp:
-    view = access.operands[0].owner
-    assert isinstance(view, tts.ViewOp)
-    return view
 
 
 def base_of(access: Operation) -> SSAValue:

@@ -6,10 +6,11 @@ from xdsl.dialects.builtin import f16, i1, i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.flow import Slot
+from tilewright.analysis.views import view_of
 from tilewright.dialects import pto, tt, tts
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import PADDINGS, Geometry, padding_of, view_of
+from tilewright.lowering.pto.accesses import PADDINGS, Geometry, padding_of
 from tilewright.lowering.pto.code import Code, Condition, Index
 from tilewright.lowering.pto.core import Core, scalar_type
 from tilewright.lowering.pto.partition import LARGEST_PITCH, is_zero, untransposed

@@ -15,9 +15,10 @@ from xdsl.traits import Pure
 
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import is_flow, operations, slots, terminator
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import ACCESSES, is_cast, needs_one_core, padding_of, roots_of, view_of
+from tilewright.lowering.pto.accesses import ACCESSES, is_cast, needs_one_core, padding_of, roots_of
 from tilewright.lowering.pto.core import is_single, runs_on_scalar_unit
 from tilewright.lowering.pto.pipes import ReceiveOp, SendOp
 from tilewright.lowering.pto.prepare.simplify import product_on_vector_core

@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.flow import operations
 from tilewright.analysis.forms import long_axes
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, shape_of, with_element
 from tilewright.transforms.builder import TileBuilder
@@ -26,8 +27,7 @@ def respell_views(root: Operation, *, strided: bool, indexed: bool, offset_type:
     for op in operations(root):
         if not isinstance(op, Access):
             continue
-        b, view = TileBuilder(op), op.operands[0].owner
-        assert isinstance(view, tts.ViewOp)
+        b, view = TileBuilder(op), view_of(op)
         respelt = None
         if view.base is not None and _is_plain(op):
             if strided and view.shape:

@@ -11,11 +11,12 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from tilewright.analysis.flow import contributors, operations, slots_by_target
 from tilewright.analysis.origins import is_pointer, pointee_of, pointee_size
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import ACCESSES, view_of
+from tilewright.lowering.pto.accesses import ACCESSES
 from tilewright.lowering.pto.prepare.building import as_value, changed_access, changed_view, positions
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.builder import TileBuilder

@@ -7,11 +7,11 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.flow import operations
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import view_of
 from tilewright.lowering.pto.core import is_elementwise
 from tilewright.lowering.pto.movement import MOVEMENTS, axis_sources
 from tilewright.lowering.pto.prepare.building import (

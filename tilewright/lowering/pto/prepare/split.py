@@ -13,11 +13,12 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.analysis.flow import STRUCTURED_OPS, Slot, blocks_of, channels, operations, terminator
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import ACCESSES, view_of
+from tilewright.lowering.pto.accesses import ACCESSES
 from tilewright.lowering.pto.layout import row_major_strides, words_in
 from tilewright.lowering.pto.movement import axis_sources
 from tilewright.lowering.pto.prepare.building import along, applied, as_value, counted_loop

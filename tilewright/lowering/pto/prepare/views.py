@@ -5,11 +5,12 @@ from functools import partial, reduce
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.flow import operations
+from tilewright.analysis.views import view_of
 from tilewright.dialects import tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import ACCESSES, irregular_axes, padding_of, view_of
+from tilewright.lowering.pto.accesses import ACCESSES, irregular_axes, padding_of
 from tilewright.lowering.pto.layout import long_axes
 from tilewright.lowering.pto.prepare.building import (
     along,
