@@ -96,3 +96,57 @@ def test_a_view_chosen_at_run_time(choice, target):
     }}""".replace("VIEW", "!tts.view<tensor<8xi32>>")
     with pytest.raises(tilewright.CompileError, match=r":5:.*must take its view straight from a tts.view"):
         tilewright.compile(text, to=target)
+
+
+def test_a_pointer_to_integers_of_no_bits():
+    k = Sketch(x="*i32")
+    k.load(k.x.cast("tt.bitcast", "*i0") + k.arange(8))
+    with pytest.raises(tilewright.CompileError, match="at least one bit"):
+        tilewright.compile(k.text())
+
+
+@pytest.mark.parametrize(("source", "target"), [("i32", "index"), ("index", "f32"), ("index", "i64")])
+def test_a_bitcast_of_an_index(source, target):
+    text = f"tt.func @k(%x: {source}) {{\n%y = arith.bitcast %x : {source} to {target}\ntt.return\n}}"
+    with pytest.raises(tilewright.CompileError, match=r":2:.*cannot convert an index"):
+        tilewright.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("view", "reason"),
+    [
+        ("memref<f32>", "at least one axis"),
+        ("memref<16x16xf32, strided<[1]>>", "one stride for each axis"),
+        ("memref<16xf32, strided<[16, 1]>>", "one stride for each axis"),
+    ],
+)
+def test_a_view_whose_axes_are_missing(view, reason):
+    text = f"""func.func @k(%view: {view}, %tile: !pto.tile_buf<vec, 16x16xf32>) {{
+      pto.tload ins(%view : {view}) outs(%tile : !pto.tile_buf<vec, 16x16xf32>)
+      return
+    }}"""
+    with pytest.raises(tilewright.CompileError, match=reason):
+        tilewright.compile(text, to="cpp")
+
+
+@pytest.mark.parametrize("level", ["tts", "linalg", "llvm", "cpp"])
+@pytest.mark.parametrize("blockify", [1, 3])
+def test_a_tensor_with_no_axes(level, blockify):
+    text = """tt.func @k(%x: !tt.ptr<i32>, %n: i32) {
+      %pointers = tt.splat %x : !tt.ptr<i32> -> tensor<!tt.ptr<i32>>
+      %values = tt.splat %n : i32 -> tensor<i32>
+      tt.store %pointers, %values : tensor<!tt.ptr<i32>>
+      tt.return
+    }"""
+    with pytest.raises(tilewright.CompileError, match=r":2:.*with no axes"):
+        tilewright.compile(text, to=level, blockify=blockify)
+
+
+def test_a_pointer_passed_to_an_external_function():
+    text = """tt.func @k(%x: !tt.ptr<f32>) {
+      %r = tt.extern_elementwise %x {libname = "", libpath = "", pure = false, symbol = "f"}
+        : (!tt.ptr<f32>) -> i32
+      tt.return
+    }"""
+    with pytest.raises(tilewright.CompileError, match=r":2:.*can pass only numbers"):
+        tilewright.compile(text)

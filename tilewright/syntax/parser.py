@@ -198,6 +198,8 @@ class TritonParser(Parser):
         start, type = self.pos, super()._parse_optional_integer_or_float_type()
         if isinstance(type, IntegerType) and type.bitwidth > MAX_INTEGER_BITS:
             self.raise_error(f"this integer is wider than the limit of {MAX_INTEGER_BITS} bits", start)
+        if isinstance(type, IntegerType) and type.bitwidth == 0:
+            self.raise_error("an integer must have at least one bit", start)
         if isinstance(type, AnyFloat) and type.bitwidth > 64:  # xDSL cannot hold their constants.
             self.raise_error(f"{type} is not supported: the widest float is f64", start)
         return type

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import scf
-from xdsl.dialects.arith import ConstantOp, ExtFOp, TruncFOp
+from xdsl.dialects.arith import BitcastOp, ConstantOp, ExtFOp, TruncFOp
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from tilewright.dialects.forms import require
-from tilewright.dialects.shapes import bit_width, shape_of
+from tilewright.dialects.shapes import bit_width, element_of, shape_of
 from tilewright.errors import Error
 from tilewright.syntax.diagnostics import error_at
 from tilewright.syntax.dominance import dominator_tree
@@ -121,6 +121,9 @@ def _verify_more(op: Operation) -> None:
         narrow, wide = (op.input.type, op.result.type)[:: 1 if isinstance(op, ExtFOp) else -1]
         fits = shape_of(narrow) == shape_of(wide) and bit_width(narrow) < bit_width(wide)
         require(fits, "must keep the shape, and change the width as its name says")
+    elif isinstance(op, BitcastOp):
+        elements = element_of(op.input.type), element_of(op.result.type)
+        require(IndexType() not in elements, "cannot convert an index: that takes arith.index_cast")
     elif isinstance(op, ConstantOp) and isinstance(op.value, IntegerAttr) and op.value.type == IndexType():
         require(-(2**63) <= op.value.value.data < 2**63, "is an index, and must fit 64 bits")
     elif op.successors:

@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.pto.rules import Rule
 from tilewright.dialects.pto.target import ARCHES, declared_arch
-from tilewright.dialects.pto.types import PartitionTensorViewType, TileBufType, space_of
+from tilewright.dialects.pto.types import PartitionTensorViewType, TileBufType, space_of, view_shape
 
 TILE = AnyOf.get(TileBufType, MemRefType)
 TILE_OR_VIEW = AnyOf.get(TileBufType, MemRefType, PartitionTensorViewType)
@@ -133,6 +133,13 @@ class TileOp(Instruction):
     ATTRIBUTES_INSIDE: ClassVar[bool] = False
     # Whether each input is followed by its own type.
     TYPES_INTERLEAVED: ClassVar[bool] = False
+
+    def faults(self, arch: str) -> Iterator[str]:
+        for type in self.operand_types:
+            is_view = isinstance(type, MemRefType | PartitionTensorViewType) and space_of(type) == "gm"
+            if is_view and not view_shape(type):
+                yield f"needs a view with at least one axis, not {type}"
+        yield from super().faults(arch)
 
     @classmethod
     def name_operands(cls, ins: list[SSAValue], outs: list[SSAValue]) -> dict[str, SSAValue | list[SSAValue]]:

@@ -345,6 +345,8 @@ def memref_fault(type: Attribute) -> str | None:
             if all(view_shape(type))
             else "which is on the chip, so its sizes must be static and above zero"
         )
+    if isinstance(type.layout, StridedLayoutAttr) and len(type.layout.strides) != len(type.shape):
+        return "which needs one stride for each axis"
     return None if isinstance(type.layout, NoneAttr | StridedLayoutAttr) else "whose layout is not strided"
 
 

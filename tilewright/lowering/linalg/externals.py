@@ -46,6 +46,8 @@ def _call(b: TileBuilder, op: tt.ExternElementwiseOp) -> Lowered:
     if name.startswith("__nv_") or not name:
         return None
     inputs, outputs = ([element_of(type) for type in types] for types in (op.operand_types, op.result_types))
+    if any(isinstance(type, tt.PointerType) for type in (*inputs, *outputs)):
+        raise error_at(op, f"can pass only numbers to and from {name!r}: cast pointers with tt.ptr_to_int")
     if declare(b, op, name, func.FuncOp.external(name, inputs, outputs)):
         _LOG.warning(
             "%s: warning: %r is not libdevice's, and is left to the linker", source_position(op), name

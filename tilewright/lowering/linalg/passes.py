@@ -24,6 +24,7 @@ from tilewright.lowering.linalg.functions import (
 from tilewright.lowering.linalg.rules import apply_rules
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.cleanup import erase, replace_op
+from tilewright.transforms.tile_types import refuse_tensors_without_axes
 
 
 def _handles_pointers(op: Operation) -> bool:
@@ -67,6 +68,7 @@ class LowerComputePass(ModulePass):
         tables = [elementwise.RULES, movement.RULES, combining.RULES, debugging.PRINT_RULES]
         tables += [debugging.ASSERT_RULES] if self.assert_to_cf else []
         for function in functions_in(op):
+            refuse_tensors_without_axes(function)
             _refuse_index_tiles(function)
             apply_rules((inner for inner in operations(function) if not _handles_pointers(inner)), tables)
             _tidy(function)

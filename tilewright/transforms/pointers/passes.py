@@ -12,6 +12,7 @@ from tilewright.transforms.pointers.block_pointers import raise_block_pointers
 from tilewright.transforms.pointers.refine import refine_views
 from tilewright.transforms.pointers.split import split_pointers
 from tilewright.transforms.pointers.triton_shared_input import raise_triton_shared
+from tilewright.transforms.tile_types import refuse_tensors_without_axes
 from tilewright.transforms.undefined import remove_hints_and_poison
 
 
@@ -22,6 +23,7 @@ class RaisePointersPass(ModulePass):
     name = "tt-raise-pointers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        refuse_tensors_without_axes(op)
         remove_hints_and_poison(op)
         raise_triton_shared(op)
         raise_block_pointers(op)

@@ -1,0 +1,16 @@
+"""Tensor types that MLIR allows, that Triton never emits, and that the passes do not take."""
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Operation
+
+from tilewright.analysis.flow import operations
+from tilewright.syntax.diagnostics import error_at
+
+
+def refuse_tensors_without_axes(root: Operation) -> None:
+    """The passes tell a scalar by its empty shape. Upstream's ops, such as `linalg.reduce`, may have them."""
+    for op in operations(root):
+        if op.name.startswith(("tt.", "tts.")):
+            for value in (*op.operands, *op.results):
+                if isinstance(value.type, TensorType) and not value.type.shape.data:
+                    raise error_at(op, f"has a {value.type}, with no axes: use a scalar")
