@@ -18,7 +18,7 @@ LAYERS = [
     "analysis",
     "syntax",
     "dialects",
-    "dtypes errors garbage limits version",
+    "dtypes errors forks garbage limits version",
 ]
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 MODULES = {

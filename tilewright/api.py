@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tilewright.errors import Error, PassError
+from tilewright.forks import forks_delayed
 from tilewright.runtime.options import Arch, EngineName, Level, Options, check_choice
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Source: TypeAlias = "os.PathLike[str] | str | ModuleOp"
 
 
+@forks_delayed()
 def parse(source: Source) -> ModuleOp:
     """A verified module of its own, from a file's path, IR text or another module."""
     from xdsl.dialects.builtin import ModuleOp
@@ -43,12 +45,14 @@ def _names_a_file(text: str) -> bool:
     return "\n" not in text and (text.endswith((".ttir", ".mlir", ".pto")) or os.path.exists(text))
 
 
+@forks_delayed()
 def compile(source: Source, to: Level | None = None, *, blockify: int = 1, arch: Arch | None = None) -> str:
     """The text of `source` at the level `to`: by default `linalg` for Triton IR, and `cpp` for PTO."""
     check_choice("the level", to, Level)
     return Options(blockify=blockify, arch=arch).compile(parse(source), to)
 
 
+@forks_delayed()
 def load(
     source: Source,
     engine: EngineName | None = None,
@@ -64,6 +68,7 @@ def load(
     return Options(engine, blockify, arch, sanitize).load(parse(source))
 
 
+@forks_delayed()
 def check_passes(
     passes: Sequence[ModulePass],
     cases: os.PathLike[str] | str | Iterable[os.PathLike[str] | str],
@@ -99,6 +104,7 @@ def pointer(array: np.ndarray) -> np.ndarray:
     return as_pointer(array)
 
 
+@forks_delayed()
 def record(folder: os.PathLike[str] | str) -> AbstractContextManager[None]:
     """Inside `with record(folder):`, each Triton launch is saved as a case, whichever back end runs it."""
     from tilewright.triton_backend.releases import check_release

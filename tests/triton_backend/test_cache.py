@@ -114,3 +114,21 @@ def test_a_forked_child_launches_and_compiles(python, cache):
         "print(os.waitpid(child, 0)[1])\n"
     )
     assert python(script, TILEWRIGHT_NUM_THREADS="2") == ["0"]
+
+
+def test_a_fork_waits_for_the_front_end_in_another_thread(python, cache):
+    script = LAUNCH + (
+        "import os, signal, threading, time, triton\n"
+        "inside = threading.Event()\n"
+        "def hold_a_lock(**_):\n"
+        "    if not inside.is_set():\n"
+        "        with add._hash_lock:\n"
+        "            inside.set(), time.sleep(0.3)\n"
+        "triton.knobs.runtime.jit_cache_hook = hold_a_lock\n"
+        "threading.Thread(target=launch).start()\n"
+        "inside.wait()\n"
+        "if (child := os.fork()) == 0:\n"
+        "    signal.alarm(50), launch(128), os._exit(0)\n"
+        "print(os.waitpid(child, 0)[1])\n"
+    )
+    assert python(script) == ["0"]

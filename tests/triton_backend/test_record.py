@@ -117,3 +117,18 @@ def test_a_folder_that_cannot_be_written(tmp_path):
     data = pointer(np.ones(4, np.int32))
     with pytest.raises(tilewright.Error, match="cannot write"), tilewright.record(tmp_path / "file"):
         scale[(1,)](data, data, 3, 4)
+
+
+def test_a_launch_inside_another_is_recorded_too(tmp_path, monkeypatch):
+    outer = pointer(np.ones(4, np.float32))
+    waiting = [pointer(np.ones(4, np.float32))]
+
+    def launch_once(metadata):
+        if waiting:
+            inner = waiting.pop()
+            scale[(1,)](inner, inner, 3.0, 4)
+
+    monkeypatch.setattr(triton.knobs.runtime.launch_enter_hook, "calls", [launch_once])
+    with tilewright.record(tmp_path):
+        scale[(1,)](outer, outer, 2.0, 4)
+    assert [case.args[2]["scalar"] for case in replayed(tmp_path).values()] == [3.0, 2.0]

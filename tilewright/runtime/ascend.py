@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from xdsl.dialects import func
@@ -75,7 +76,9 @@ class AscendEngine:
     def __init__(self, module: ModuleOp) -> None:
         self._entry = _entry_of(module)
         self._uncomputed = uncomputed_ops(module)
-        self._machine = Machine(module, compute=not self._uncomputed)
+        self._new_machine = partial(Machine, module, compute=not self._uncomputed)
+        # A machine runs one launch at a time, and threads or a signal handler may want more.
+        self._idle_machines = [self._new_machine()]
         origins = Origins(module)
         written = set()
         for op in module.walk():
@@ -89,7 +92,12 @@ class AscendEngine:
         self.signature = Signature(self._entry.sym_name.data, tuple(parameters))
 
     def __call__(self, grid: Grid, arguments: Arguments, progress: Progress | None = None) -> None:
-        self._machine.run([(self._entry, self._bind(arguments))], math.prod(grid), progress)
+        try:
+            machine = self._idle_machines.pop()
+        except IndexError:
+            machine = self._new_machine()
+        machine.run([(self._entry, self._bind(arguments))], math.prod(grid), progress)
+        self._idle_machines.append(machine)
         if self._uncomputed:
             raise error_at(
                 self._uncomputed[0],

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import json
 from pathlib import Path
 
 from triton import knobs
@@ -10,11 +11,13 @@ from triton.runtime.cache import FileCacheManager, get_cache_manager
 
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import host_key
-from tilewright.triton_backend import BINARY_EXTENSION
+from tilewright.triton_backend import BACKEND_NAME, BINARY_EXTENSION
 from tilewright.version import VERSION
 
 _BINARY_FILE = "kernel.native"
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_DAMAGE = (OSError, ValueError, LookupError, AttributeError, TypeError)
+"""What reading a damaged JSON file raises."""
 
 
 @functools.cache
@@ -35,8 +38,8 @@ def native_binary(text: str, blockify: int) -> Binary:
     if not knobs.compilation.always_compile and (path := entry.get_file(_BINARY_FILE)):
         with contextlib.suppress(OSError):
             stored = Path(path).read_bytes()
-            digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-            if hashlib.sha256(payload).digest() == digest:
+            payload = stored[_DIGEST_BYTES:]
+            if stored.startswith(hashlib.sha256(payload).digest()):
                 return Binary.from_bytes(payload)
 
     from tilewright.runtime.native.build import build
@@ -44,38 +47,51 @@ def native_binary(text: str, blockify: int) -> Binary:
 
     binary = build(parse(text), blockify=blockify)
     payload = binary.to_bytes()
-    entry.put(hashlib.sha256(payload).digest() + payload, _BINARY_FILE)
+    # The cache may be read-only, with all but the machine code in it.
+    with contextlib.suppress(OSError):
+        entry.put(hashlib.sha256(payload).digest() + payload, _BINARY_FILE)
     return binary
 
 
-class _CheckedCacheManager(FileCacheManager):
+class CheckedCacheManager(FileCacheManager):
     """Triton's own, but a damaged `cpu` entry is a miss. Triton would fail on it, or use it."""
 
+    def get_file(self, filename: str) -> str | None:
+        # Dumps hold our last stage, and are copied to become overrides. It repeats the `ttir`, which counts.
+        if filename.endswith(f".{BINARY_EXTENSION}"):
+            return None
+        path = super().get_file(filename)
+        if path and filename.endswith(".autotune.json") and not _holds_timings(Path(path)):
+            return None
+        return path
+
     def put_group(self, filename: str, group: dict[str, str]) -> str:
-        if _is_ours(group):
+        if filename in group and _is_ours(group[filename]):
             self.put(_group_digest(group), f"{filename}.sha256")
         return super().put_group(filename, group)
 
     def get_group(self, filename: str) -> dict[str, str] | None:
+        digest = Path(self.cache_dir, f"{filename}.sha256")
         try:
-            group, digest = super().get_group(filename), Path(self.cache_dir, f"{filename}.sha256")
-            # Triton 3.6 leaves missing files out of the group, so ours may not look it.
-            if group and (_is_ours(group) or digest.exists()):
+            group = super().get_group(filename)
+            if group and (digest.exists() or _is_ours(group[filename])):
                 return group if digest.read_bytes() == _group_digest(group) else None
             return group
-        except (OSError, ValueError, AttributeError, TypeError):
+        except _DAMAGE:
             return None
 
 
-def _is_ours(group: dict[str, str]) -> bool:
-    return any(name.endswith(f".{BINARY_EXTENSION}") for name in group)
+def _is_ours(metadata_path: str) -> bool:
+    target = json.loads(Path(metadata_path).read_bytes()).get("target", {})
+    return target.get("backend") == BACKEND_NAME
+
+
+def _holds_timings(path: Path) -> bool:
+    try:
+        return bool(json.loads(path.read_bytes())["configs_timings"])
+    except _DAMAGE:
+        return False
 
 
 def _group_digest(group: dict[str, str]) -> bytes:
     return hashlib.sha256(b"".join(Path(group[name]).read_bytes() for name in sorted(group))).digest()
-
-
-def check_entries_on_reading() -> None:
-    """A cache manager that the user has chosen stays in place."""
-    if knobs.cache.manager_class is None:
-        knobs.cache.manager_class = _CheckedCacheManager

@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 from triton.backends.compiler import BaseBackend, GPUTarget
 
 from tilewright.errors import CompileError
-from tilewright.triton_backend import BINARY_EXTENSION
+from tilewright.forks import forks_delayed
+from tilewright.triton_backend import BACKEND_NAME, BINARY_EXTENSION
 from tilewright.triton_backend.releases import check_release, concrete
 
 if TYPE_CHECKING:
     from tilewright.triton_backend.options import Options
 
-TARGET = GPUTarget("cpu", "cpu", 1)
+TARGET = GPUTarget(BACKEND_NAME, "cpu", 1)
+
+# Under `TRITON_STORE_BINARY_ONLY`, Triton keeps a last stage only if it has the extension of a GPU's.
+_BINARY_ONLY_EXTENSION = "hsaco"
 
 
+@forks_delayed()
 def simplify(module: Any) -> Any:
     """Triton's own clean-up, less the passes that rewrite block pointers and descriptors for a GPU."""
     from triton._C.libtriton import ir, passes
@@ -35,22 +40,32 @@ def simplify(module: Any) -> Any:
     return module
 
 
+@forks_delayed()
 def _prepare(module: Any, metadata: dict[str, Any]) -> bytes:
     """The last stage. The "binary" that Triton keeps is still Triton IR, because the engine is chosen at
     each launch. Machine code has its own cache entry, which configurations that differ only in GPU options
     share. It is built here, so that warming a kernel up does the slow work and reports any error."""
-    from tilewright.triton_backend.engines import chosen_engine, load_runner
+    from tilewright.triton_backend.engines import warm_up
 
     text = str(module)
     metadata["name"] = module.get_entry_func_name()
     metadata["shared"] = 0
-    load_runner(text, metadata["auto_blockify_size"], chosen_engine())
+    warm_up(metadata["hash"], text, metadata["auto_blockify_size"])
     return text.encode()
 
 
 @concrete
 class CPUBackend(BaseBackend):
-    binary_ext = BINARY_EXTENSION
+    @forks_delayed()
+    def __init__(self, target: GPUTarget) -> None:
+        check_release()
+        from triton import knobs
+
+        from tilewright.triton_backend.hooks import install_hooks
+
+        super().__init__(target)
+        install_hooks()
+        self.binary_ext = _BINARY_ONLY_EXTENSION if knobs.compilation.store_binary_only else BINARY_EXTENSION
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
@@ -59,19 +74,23 @@ class CPUBackend(BaseBackend):
     def hash(self) -> str:
         from tilewright.triton_backend.cache import compiler_key
 
-        return compiler_key()
+        return f"{compiler_key()}-{self.binary_ext}"
 
+    @forks_delayed()
     def parse_options(self, options: dict[str, Any]) -> "Options":
         from tilewright.triton_backend.options import Options
 
-        check_release()
         return Options.from_keywords(options)
 
     def add_stages(self, stages: dict[str, Any], options: "Options", language: Any) -> None:
+        from triton import knobs
+
         if language.name != "TRITON":
             raise CompileError("the cpu back end compiles @triton.jit kernels only; Gluon needs a GPU")
         stages["ttir"] = lambda module, metadata: simplify(module)
         stages[self.binary_ext] = _prepare
+        if inspect_stages := knobs.runtime.add_stages_inspection_hook:
+            inspect_stages(self, stages, options, language, TARGET.arch)
 
     def load_dialects(self, context: Any) -> None:
         """Triton's own dialects are all that this target needs."""

@@ -10,6 +10,7 @@ from typing import Any
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
+from tilewright.forks import forks_delayed
 from tilewright.triton_backend.compiler import TARGET
 from tilewright.triton_backend.releases import concrete, triton_release
 
@@ -52,9 +53,6 @@ class _Device:
 @concrete
 class CPUDriver(DriverBase):
     def __init__(self) -> None:
-        from tilewright.triton_backend.cache import check_entries_on_reading
-
-        check_entries_on_reading()
         self.utils = _Device()
 
     @classmethod
@@ -75,6 +73,7 @@ class CPUDriver(DriverBase):
         return alone
 
     @property
+    @forks_delayed()
     def launcher_cls(self) -> type:
         from tilewright.triton_backend.launcher import Launcher
 

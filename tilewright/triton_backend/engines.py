@@ -7,6 +7,7 @@ from typing import Any
 from triton.knobs import getenv
 
 from tilewright.errors import Error
+from tilewright.forks import forks_delayed
 from tilewright.runtime.arguments import Grid, bind
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.launcher import Launcher
@@ -20,13 +21,27 @@ Choice = tuple[Any, str | None]
 Runner = Callable[[Grid, list[Any]], None]
 """Runs a grid that is not empty on one value for each parameter of the `tt.func`."""
 
+_warmed: dict[tuple[str, Choice], Runner] = {}
+"""The kernel that was compiled last, which is usually launched next."""
+
 
 def chosen_engine() -> Choice:
     # With `os.environ`, these two would take a third as long as Triton's whole dispatch.
     return getenv("TILEWRIGHT_ENGINE"), getenv("TILEWRIGHT_SANITIZE")
 
 
-def load_runner(text: str, blockify: int, choice: Choice) -> Runner:
+def warm_up(kernel_hash: str, text: str, blockify: int) -> None:
+    choice = chosen_engine()
+    _warmed.clear()
+    _warmed[kernel_hash, choice] = _load(text, blockify, choice)
+
+
+@forks_delayed()
+def load_runner(kernel_hash: str, text: str, blockify: int, choice: Choice) -> Runner:
+    return _warmed.pop((kernel_hash, choice), None) or _load(text, blockify, choice)
+
+
+def _load(text: str, blockify: int, choice: Choice) -> Runner:
     engine, sanitize = choice
     if sanitize not in (None, "", "0", "1"):
         raise Error(f"TILEWRIGHT_SANITIZE must be 0 or 1, not {sanitize!r}")

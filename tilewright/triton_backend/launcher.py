@@ -14,6 +14,7 @@ Hook = Callable[[Any], None] | None
 class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._flatten = flattener(source)
+        self._hash = metadata.hash
         self._blockify = metadata.auto_blockify_size
         self._runners: dict[Choice, Runner] = {}
 
@@ -32,7 +33,7 @@ class Launcher:
     ) -> None:
         choice = chosen_engine()
         if (run := self._runners.get(choice)) is None:
-            run = self._runners[choice] = load_runner(text, self._blockify, choice)
+            run = self._runners[choice] = load_runner(self._hash, text, self._blockify, choice)
         is_usual = type(x) is type(y) is type(z) is int and x > 0 and y > 0 and 0 < x * y * z <= MAX_GRID_AXIS
         grid = (x, y, z) if is_usual else check_grid((x, y, z))
         # A hook is None, a function, or a chain of functions that is usually empty.

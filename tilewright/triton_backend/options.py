@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from tilewright.errors import CompileError
+from tilewright.triton_backend import BINARY_EXTENSION
 
 # Accepted so that a script tuned for NVIDIA or AMD runs unchanged. None has a meaning on a CPU.
 _IGNORED = {
@@ -56,6 +57,8 @@ class Options:
         size = options.auto_blockify_size
         if not isinstance(size, int) or size < 1:
             raise CompileError(f"auto_blockify_size must be a positive integer, not {size!r}")
+        if options.ir_override and options.ir_override.endswith(f".{BINARY_EXTENSION}"):
+            raise CompileError(f"ir_override must name a .ttir file, not {options.ir_override}")
         # Refused as on a GPU, because kernels can read it and size their tiles by it.
         assert options.num_warps > 0 and options.num_warps.bit_count() == 1, "num_warps must be a power of 2"
         return options

@@ -2,20 +2,21 @@
 
 import itertools
 import re
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import triton
 from triton import knobs
-from triton.compiler import CompiledKernel
+from triton.compiler import CompiledKernel, LazyDict
 
 from tilewright.errors import Error, LaunchError
+from tilewright.forks import forks_delayed
 from tilewright.runtime import arrays
 from tilewright.runtime.arguments import check_grid
 from tilewright.runtime.cases import Case, capture_case, write_case
@@ -71,7 +72,9 @@ class _Launch:
     """A launch that is about to run."""
 
     def __init__(self, kernel: Any, signature: Signature, grid: Sequence[int], given: Sequence[Any]) -> None:
-        self.kernel, self._signature, self._grid = kernel, signature, check_grid(grid)
+        self.kernel = kernel
+        self._signature = signature
+        self._grid = check_grid(grid)
         self._given = _as_compiled(signature, flattener(kernel.src)(given))
         self._tensors: list[Any] = []
         map_tensors(signature, self._given, self._note_tensor)
@@ -111,26 +114,28 @@ class _Recorder:
         self._folder = folder
         self._kernels: dict[str, tuple[Signature, float]] = {}
         self._numbers = itertools.count()
-        self._thread = threading.local()
+        # By their metadata, since launches can overlap even in one thread. One that fails drops out.
+        self._running: WeakKeyDictionary[object, _Launch] = WeakKeyDictionary()
 
     @property
     def saw_a_launch(self) -> bool:
         return bool(self._kernels)
 
-    def before(self, kernel: Any, grid: Sequence[int], given: Sequence[Any]) -> None:
-        self._thread.launch = None
+    @forks_delayed()
+    def before(self, kernel: Any, grid: Sequence[int], given: Sequence[Any], metadata: object) -> None:
         if kernel.hash not in self._kernels:
             if "ttir" not in kernel.asm:
                 raise Error(f"cannot record {kernel.name}: it was not compiled from Triton IR")
             module = parse(kernel.asm["ttir"])
             self._kernels[kernel.hash] = signature_of(module), relative_tolerance(module)
-        self._thread.launch = _Launch(kernel, self._kernels[kernel.hash][0], grid, given)
+        self._running[metadata] = _Launch(kernel, self._kernels[kernel.hash][0], grid, given)
 
-    def after(self, launch_metadata: object) -> None:
-        if (launch := getattr(self._thread, "launch", None)) is None:
+    def after(self, metadata: object) -> None:
+        if metadata not in self._running:
             return
-        self._thread.launch = None
-        kernel, case = launch.kernel, launch.finish()
+        launch = self._running.pop(metadata)
+        kernel = launch.kernel
+        case = launch.finish()
         case.rtol = self._kernels[kernel.hash][1]
         case.atol = absolute_tolerance(case)
         case.notes = {
@@ -160,8 +165,9 @@ def recording(folder: Path) -> Iterator[None]:
 
     # Triton's hook for the start of a launch is not told the arguments. This method is, on every back end.
     def describe_and_record(kernel: Any, grid: Sequence[int], stream: object, *given: Any) -> Any:
-        recorder.before(kernel, grid, given)
-        return describe(kernel, grid, stream, *given)
+        metadata = describe(kernel, grid, stream, *given) or LazyDict({"name": kernel.name})
+        recorder.before(kernel, grid, given, metadata)
+        return metadata
 
     with mock.patch.object(CompiledKernel, "launch_metadata", describe_and_record):
         knobs.runtime.launch_exit_hook.add(recorder.after)

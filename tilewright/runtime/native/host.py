@@ -9,9 +9,13 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from tilewright.errors import Error
+from tilewright.forks import hold_across_forks
 
 _WIDER_FEATURES = {"128": ("avx", "fma", "f16c", "amx"), "256": ("avx512", "avx10", "amx"), "512": ()}
 _library_numbers = count()
+
+# Any thread may be inside LLVM outside a compile: to free a kernel, or for another user of llvmlite.
+hold_across_forks(llvm.ffi.lib._lock)
 
 
 class Cpu(NamedTuple):

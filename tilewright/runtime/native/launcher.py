@@ -31,23 +31,35 @@ _SECONDS_PER_STEP, _LEAST_PROGRAMS_PER_STEP = 0.1, 8
 _PRINT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_int64)] * 2)
 
 
-class _Workspace(threading.local):
-    """Each launching thread's arenas, kept between launches so that their pages stay mapped."""
+class _Arenas:
+    """Memory for the tiles of one launch at a time."""
 
-    size = address = 0
-    error: BaseException | None = None
+    size = 0
+    address = 0
 
     def reserve(self, size: int) -> int:
         if size > self.size:
             try:
-                self._memory = np.empty(size + _PAGE, np.uint8)
+                memory = np.empty(size + _PAGE, np.uint8)
             except MemoryError:
                 raise LaunchError(f"there is no memory for the kernel's tiles: {size >> 20} MiB") from None
-            self.size, self.address = size, _whole_pages(self._memory.ctypes.data)
+            # Ctrl-C may come between any two of these lines.
+            self.size = 0
+            self._memory = memory
+            self.address = _whole_pages(memory.ctypes.data)
+            self.size = size
         return self.address
 
 
-_workspace = _Workspace()
+class _LaunchingThread(threading.local):
+    """Both lists are stacks, because a signal handler or a print may launch while a kernel runs."""
+
+    def __init__(self) -> None:
+        self.idle_arenas: list[_Arenas] = []  # Kept, so that their pages stay mapped.
+        self.print_errors: list[BaseException] = []
+
+
+_thread = _LaunchingThread()
 
 
 def _whole_pages(size: int) -> int:
@@ -93,23 +105,25 @@ class Launcher:
         if (end - first) * self._binary.work >= _LEAST_SHARED_WORK and not self._prints:
             threads = min(scheduler.thread_count(), end - first)
             pool, openmp = scheduler.team(threads) if threads > 1 else (0, 0)
-        distance, job = self._arena_distance, self._job_type()
-        arenas = _workspace.reserve(threads * distance) if distance else 0
-        header = self._entry, self._callback_address, arenas, distance, threads, pool, openmp, first, end
+        distance = self._arena_distance
+        job = self._job_type()
+        idle_arenas = _thread.idle_arenas
+        arenas = idle_arenas.pop() if idle_arenas else _Arenas()
+        address = arenas.reserve(threads * distance) if distance else 0
+        header = self._entry, self._callback_address, address, distance, threads, pool, openmp, first, end
         try:
             self._layout.pack_into(job, 0, *header, *grid, *values)
         except OverflowError:  # `struct` will not round a large number to infinity.
             values = [ctypes.c_float(x).value if at in self._singles else x for at, x in enumerate(values)]
             self._layout.pack_into(job, 0, *header, *grid, *values)
         self._launch(job)
+        idle_arenas.append(arenas)
         if job[_STATUS]:
             raise self._failure(job[_STATUS], tuple(job[_FAILED_PROGRAM]))
 
     def _failure(self, status: int, program_id: tuple[int, ...]) -> BaseException:
         if status < 0:
-            error, _workspace.error = _workspace.error, None
-            assert error is not None
-            return error
+            return _thread.print_errors.pop()
         site = self._binary.sites[status - 1]
         return KernelError(f"assertion failed: {site.text} (program {program_id})", site.position)
 
@@ -122,10 +136,9 @@ class Launcher:
                 memory = arrays.bytes_at(range(start, start + prod(shape) * dtype.itemsize))
                 printed.append(memory.view(dtype).reshape(shape))
             print_values(site.text, program_id[:3], printed, site.hexadecimal)
-        except (
-            BaseException
-        ) as error:  # It cannot pass through native code, so it is raised after the launch.
-            _workspace.error = error
+        except BaseException as error:
+            # It cannot pass through native code, so it is raised after the launch.
+            _thread.print_errors.append(error)
             return True
         return False
 

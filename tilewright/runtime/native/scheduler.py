@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-import threading
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -56,15 +55,18 @@ class _Pool:
         self.address: int = libc.calloc(1, _POOL_BYTES)
         libc.pthread_mutex_init(ctypes.c_void_p(self.address + _MUTEX_OFFSET), None)
         libc.pthread_cond_init(ctypes.c_void_p(self.address + _CONDITION_OFFSET), None)
-        self._workers, self._lock = 0, threading.Lock()
+        self._workers = 0
 
     def grow(self, workers: int) -> None:
-        """A worker that cannot be started is not missed: the launching thread does its share."""
-        with self._lock:
-            for _ in range(self._workers, workers):
-                serve, thread = ctypes.c_void_p(_library()["serve"]), ctypes.c_void_p()
-                self._libc.pthread_create(ctypes.byref(thread), None, serve, ctypes.c_void_p(self.address))
-                self._workers += 1
+        """A worker that cannot be started is not missed: the launching thread does its share.
+
+        One too many does no harm either, so there is no lock for a signal handler's launch to wait on.
+        """
+        while self._workers < workers:
+            self._workers += 1
+            serve = ctypes.c_void_p(_library()["serve"])
+            thread = ctypes.c_void_p()
+            self._libc.pthread_create(ctypes.byref(thread), None, serve, ctypes.c_void_p(self.address))
 
 
 _pool = cache(_Pool)
