@@ -13,11 +13,11 @@ from tilewright.dialects import tt
 from tilewright.dialects.tt.keywords import PADDINGS
 from tilewright.dialects.tt.types import is_float
 from tilewright.interpreters.triton.sanitizer import SanitizerError
+from tilewright.rewriting import TileBuilder
 from tilewright.runtime.cases import KERNEL_FILE, read_case
 from tilewright.runtime.options import Options
 from tilewright.runtime.replay import replay
 from tilewright.syntax.printer import print_module
-from tilewright.transforms.builder import TileBuilder
 
 pytestmark = needs_shared
 

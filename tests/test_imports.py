@@ -15,6 +15,7 @@ LAYERS = [
     # Interpreters share no code with what they check, or they would share its bugs.
     "lowering interpreters",
     "transforms",
+    "rewriting",
     "analysis",
     "syntax",
     "dialects",

@@ -6,14 +6,15 @@ from xdsl.dialects import tensor
 from xdsl.ir import Operation
 from xdsl.traits import NoMemoryEffect
 
+from tilewright.analysis.kinds import Arithmetic, has_trait
 from tilewright.dialects import tt
 
 
 @cache
 def _is_pure_kind(kind: type[Operation]) -> bool:
     # xDSL gives some arith ops no memory trait, and division never traps here.
-    is_lane_wise = kind.dialect_name() in ("arith", "math") or kind is tt.MapElementwiseOp
-    return is_lane_wise or kind in (tt.ReduceOp, tt.ScanOp) or kind.has_trait(NoMemoryEffect)
+    only_runs_its_body = kind in (tt.MapElementwiseOp, tt.ReduceOp, tt.ScanOp)
+    return has_trait(kind, Arithmetic) or only_runs_its_body or kind.has_trait(NoMemoryEffect)
 
 
 def is_pure(op: Operation) -> bool:

@@ -5,11 +5,11 @@ analyses and rewrites are written once for all of them.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 STRUCTURED_OPS = (scf.ForOp, scf.WhileOp, scf.IfOp)
 """Code that sees every op tests `type(op) in` such tuples: `isinstance` is slow on abstract classes."""
@@ -102,20 +102,21 @@ def blocks_of(op: Operation) -> list[Block]:
     return [block for region in op.regions for block in region.blocks]
 
 
-def operations(op: Operation) -> list[Operation]:
-    """The ops inside `op`, in order. Unlike `walk`, the list stays valid while they are rewritten."""
+def operations(parent: Operation | Region) -> list[Operation]:
+    """The ops inside `parent`, in order. Unlike `walk`, the list stays valid while they are rewritten."""
     found: list[Operation] = []
 
-    def collect(parent: Operation) -> None:
-        for block in blocks_of(parent):
-            child = block.first_op
-            while child is not None:
-                found.append(child)
-                if child.regions:
-                    collect(child)
-                child = child.next_op
+    def collect(regions: Iterable[Region]) -> None:
+        for region in regions:
+            for block in region.blocks:
+                child = block.first_op
+                while child is not None:
+                    found.append(child)
+                    if child.regions:
+                        collect(child.regions)
+                    child = child.next_op
 
-    collect(op)
+    collect([parent] if isinstance(parent, Region) else parent.regions)
     return found
 
 
@@ -167,18 +168,32 @@ def slots_by_target(ops: Iterable[Operation]) -> dict[SSAValue, Slot]:
     return {target: slot for op in ops if op.regions for slot in slots(op) for target in slot.targets}
 
 
-def contributors(root: Operation, seeds: Iterable[SSAValue]) -> set[SSAValue]:
-    """`seeds` and every value under `root` that they are computed from."""
-    slot_of = slots_by_target(operations(root))
-    found, pending = set(), list(seeds)
+def slot_of(value: SSAValue) -> Slot | None:
+    """The slot that `value` is a target of."""
+    op = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+    return None if op is None else next((slot for slot in slots(op) if value in slot.targets), None)
+
+
+def traced(seeds: Iterable[SSAValue], sources_of: Callable[[SSAValue], Iterable[SSAValue]]) -> set[SSAValue]:
+    """`seeds`, their sources, the sources of those, and so on."""
+    found = set()
+    pending = list(seeds)
     while pending:
         if (value := pending.pop()) not in found:
             found.add(value)
-            if value in slot_of:
-                pending += slot_of[value].sources
-            elif isinstance(value.owner, Operation):
-                pending += value.owner.operands
+            pending += sources_of(value)
     return found
+
+
+def operands_behind(value: SSAValue) -> Sequence[SSAValue]:
+    """The operands of the op that gives `value`. An argument has none."""
+    return value.owner.operands if isinstance(value.owner, Operation) else ()
+
+
+def contributors(root: Operation, seeds: Iterable[SSAValue]) -> set[SSAValue]:
+    """`seeds` and every value under `root` that they are computed from."""
+    carried = slots_by_target(operations(root))
+    return traced(seeds, lambda value: carried[value].sources if value in carried else operands_behind(value))
 
 
 class ForwardAnalysis(ABC):

@@ -1,20 +1,13 @@
 """Following values back through control flow: to the one value a slot holds, and to a pointer's base."""
 
-from xdsl.dialects import tensor
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.flow import ForwardAnalysis, Slot
+from tilewright.analysis.kinds import moves_elements
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width, element_of
 from tilewright.dialects.upstream import arith
-
-LANE_MOVERS = (
-    *(tt.SplatOp, tt.UnsplatOp, tt.BroadcastOp, tt.ExpandDimsOp, tt.TransOp, tt.ReshapeOp),
-    *(tt.CatOp, tt.JoinOp, tt.SplitOp, tt.GatherOp, arith.SelectOp),
-    *(tensor.ExtractOp, tensor.InsertOp, tensor.ExtractSliceOp, tensor.InsertSliceOp),
-)
-"""Ops whose result lanes are copies of operand lanes, whatever those hold."""
 
 
 def is_pointer(type: Attribute) -> bool:
@@ -87,7 +80,7 @@ class Bases(ForwardAnalysis):
             # An offset in small elements need not be a whole number of larger ones.
             is_exact = pointee_size(op.operands[0].type) % pointee_size(result.type) == 0
             return bases.pop() if is_exact else None
-        if not isinstance(op, (tt.AddPtrOp, *LANE_MOVERS)) or None in bases:
+        if not (isinstance(op, tt.AddPtrOp) or moves_elements(op)) or None in bases:
             return None
         if len(bases) == 1:
             return bases.pop()

@@ -4,11 +4,16 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from xdsl.dialects.builtin import FixedBitwidthType, TensorType
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
 
 def shape_of(type: Attribute) -> tuple[int, ...]:
     return type.get_shape() if isinstance(type, TensorType) else ()
+
+
+def has_axes(value: SSAValue) -> bool:
+    """Whether `value` is a tensor, and no scalar."""
+    return isinstance(value.type, TensorType) and bool(value.type.shape.data)
 
 
 def element_of(type: Attribute) -> Attribute:

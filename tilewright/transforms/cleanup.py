@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import Slot, blocks_of, channels, controls, is_flow, operations, slots_by_target
 from tilewright.analysis.origins import Origins
 from tilewright.dialects import tt, tts
-from tilewright.transforms.folding import folded
-from tilewright.transforms.slots import remove_slots
+from tilewright.rewriting.edits import erase, replace_op
+from tilewright.rewriting.loop_carried import remove_slots
+from tilewright.transforms.canonicalization import FOLDS
 
 
 def _is_needless_if_unused(op: Operation) -> bool:
@@ -27,22 +30,11 @@ def _is_needless_if_unused(op: Operation) -> bool:
     return type(op) in (scf.ForOp, scf.IfOp) or (op.next_op is None and op.has_trait(IsTerminator))
 
 
-def erase(op: Operation) -> None:
-    """Remove an op whose results, if still used, are used only by ops that are about to be removed."""
-    op.detach()
-    op.drop_all_references()
-
-
-def replace_op(op: Operation, *values: SSAValue) -> None:
-    for result, value in zip(op.results, values, strict=True):
-        result.replace_all_uses_with(value)
-    erase(op)
-
-
 class _Simplifier:
     """One walk in program order, so that each op sees operands that are already as simple as they get."""
 
     def __init__(self) -> None:
+        self._rewriter = PatternRewriter(InsertPoint.at_start(Block()))
         self._known: dict[Hashable, Operation] = {}
 
     def simplify_regions(self, parent: Operation) -> None:
@@ -63,10 +55,12 @@ class _Simplifier:
         if op.regions:
             self.simplify_regions(op)
         elif op.results and is_pure(op):
-            previous, block = op.prev_op, op.parent
+            previous = op.prev_op
+            block = op.parent
             assert block is not None
-            if (value := folded(op)) is not None:
-                replace_op(op, value)
+            self._rewriter.has_done_action = False
+            FOLDS.match_and_rewrite(op, self._rewriter)
+            if self._rewriter.has_done_action:
                 return block.first_op if previous is None else previous.next_op
             key = (type(op), *op.operands, *op.properties.items(), *op.result_types)
             twin = self._known.setdefault(key, op)
@@ -150,7 +144,20 @@ def clean_up(root: Operation) -> None:
 
 @dataclass(frozen=True)
 class CleanupPass(ModulePass):
-    """Fold, share and remove what can be, in `tt` and `tts` code."""
+    """Fold, share and remove what can be, in `tt` and `tts` code.
+
+    It applies the ops' canonicalisation patterns in one walk, merges equal pure ops, and drops dead code and
+    values that loops and branches carry for nothing.
+
+    ```mlir
+    %xs = tt.splat %x : i32 -> tensor<4xi32>
+    %ys = tt.splat %y : i32 -> tensor<4xi32>
+    %sums = arith.addi %xs, %ys : tensor<4xi32>
+    // becomes
+    %sum = arith.addi %x, %y : i32
+    %sums = tt.splat %sum : i32 -> tensor<4xi32>
+    ```
+    """
 
     name = "tt-cleanup"
 

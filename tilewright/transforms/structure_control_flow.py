@@ -22,8 +22,8 @@ from tilewright.analysis.flow import operations, terminator
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of, with_element
 from tilewright.limits import MAX_NESTING
+from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder
 
 
 class _Jump(NamedTuple):

@@ -8,8 +8,8 @@ from tilewright.dialects import tt
 from tilewright.dialects.shapes import with_element
 from tilewright.dialects.tt.types import is_plain_pointer, is_tile
 from tilewright.dialects.upstream import others
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import erase, replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase, replace_op
 
 _NO_OPS = (*others.OPS, tt.GridDependencyWaitOp, tt.GridDependencyLaunchDependentsOp)
 

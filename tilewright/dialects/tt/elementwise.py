@@ -32,6 +32,7 @@ from tilewright.dialects.forms import (
     require_type,
 )
 from tilewright.dialects.shapes import bit_width, shape_of, with_element
+from tilewright.dialects.traits import Elementwise
 from tilewright.dialects.tt.keywords import NAN_RULES, ROUNDINGS
 from tilewright.dialects.tt.types import is_float, is_integer, is_number, is_plain_pointer, is_tile
 
@@ -54,7 +55,7 @@ class AddPtrOp(IRDLOperation):
     offset = operand_def()
     result = result_def(T)
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), Elementwise())
     assembly_format = "$ptr `,` $offset attr-dict `:` type($result) `,` type($offset)"
 
     def __init__(self, ptr: SSAValue, offset: SSAValue) -> None:
@@ -72,7 +73,7 @@ class CastOp(IRDLOperation):
     src = operand_def()
     result = result_def()
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), Elementwise())
     assembly_format = "$src attr-dict `:` type($src) `->` type($result)"
 
     def __init__(self, src: SSAValue, result_type: Attribute) -> None:
@@ -127,7 +128,7 @@ class FpToFpOp(CustomSyntaxOp):
     rounding = opt_prop_def(IntegerAttr)
     result = result_def()
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), Elementwise())
 
     def __init__(self, src: SSAValue, result_type: Attribute, rounding: str | None = None) -> None:
         properties = {"rounding": ROUNDINGS[rounding] if rounding else None}
@@ -168,7 +169,7 @@ class ArithmeticOp(CustomSyntaxOp):
     x = operand_def()
     result = result_def()
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), Elementwise())
 
     def __init__(self, *operands: SSAValue) -> None:
         super().__init__(operands=operands, result_types=[operands[0].type])
@@ -274,7 +275,7 @@ class ExternElementwiseOp(IRDLOperation):
     symbol = prop_def(StringAttr)
     result = result_def()
 
-    traits = traits_def(_EffectsUnlessPure())
+    traits = traits_def(_EffectsUnlessPure(), Elementwise())
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "operands attr-dict `:` functional-type(operands, $result)"
 

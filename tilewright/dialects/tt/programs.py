@@ -44,6 +44,7 @@ from xdsl.traits import (
 
 from tilewright.dialects.forms import CustomSyntaxOp, parse_after, print_parts, require
 from tilewright.dialects.shapes import element_of
+from tilewright.dialects.traits import HasFolds
 from tilewright.dialects.tt.combining import ReturnLikeOp
 from tilewright.dialects.tt.keywords import GRID_AXES
 from tilewright.dialects.tt.types import is_tile
@@ -64,7 +65,7 @@ class FuncOp(IRDLOperation):
     arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
     res_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
 
-    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
+    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface(), HasFolds())
 
     def __init__(
         self,

@@ -31,6 +31,7 @@ from tilewright.dialects.forms import (
     require_type,
 )
 from tilewright.dialects.shapes import element_of, shape_of, tile_type, with_element
+from tilewright.dialects.traits import HasFolds, MovesElements, Rearranges
 from tilewright.dialects.tt.types import is_integer, require_axis, require_tensor
 
 
@@ -87,6 +88,8 @@ class SplatOp(RearrangeOp):
 
     name = "tt.splat"
 
+    traits = traits_def(Rearranges(), HasFolds())
+
     def __init__(self, src: SSAValue, shape: Sequence[int]) -> None:
         super().__init__(operands=[src], result_types=[_like(src, shape)])
 
@@ -102,6 +105,8 @@ class ExpandDimsOp(RearrangeOp):
     name = "tt.expand_dims"
 
     axis = prop_def(IntegerAttr)
+
+    traits = traits_def(Rearranges(), HasFolds())
 
     def __init__(self, src: SSAValue, axis: int) -> None:
         shape = shape_of(src.type)
@@ -119,6 +124,8 @@ class BroadcastOp(RearrangeOp):
     """Repeats a tensor along its axes of length one."""
 
     name = "tt.broadcast"
+
+    traits = traits_def(Rearranges(), HasFolds())
 
     def __init__(self, src: SSAValue, shape: Sequence[int]) -> None:
         super().__init__(operands=[src], result_types=[_like(src, shape)])
@@ -138,6 +145,8 @@ class ReshapeOp(RearrangeOp):
 
     allow_reorder = opt_prop_def(base(UnitAttr) | base(BoolAttr))
     efficient_layout = opt_prop_def(UnitAttr)
+
+    traits = traits_def(Rearranges(), HasFolds())
 
     def __init__(self, src: SSAValue, shape: Sequence[int]) -> None:
         super().__init__(operands=[src], result_types=[_like(src, shape)])
@@ -172,6 +181,8 @@ class TransOp(RearrangeOp):
 
     order = prop_def(DenseArrayBase.constr(i32))
 
+    traits = traits_def(Rearranges(), HasFolds())
+
     def __init__(self, src: SSAValue, order: Sequence[int]) -> None:
         shape = shape_of(src.type)
         super().__init__(
@@ -195,6 +206,8 @@ class CatOp(RearrangeOp):
     src = operand_def()
     rhs = operand_def()
 
+    traits = traits_def(MovesElements())
+
     def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
         length, *rest = shape_of(lhs.type)
         super().__init__(operands=[lhs, rhs], result_types=[_like(lhs, [2 * length, *rest])])
@@ -213,6 +226,8 @@ class JoinOp(RearrangeOp):
 
     src = operand_def()
     rhs = operand_def()
+
+    traits = traits_def(MovesElements())
 
     def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
         super().__init__(operands=[lhs, rhs], result_types=[_like(lhs, [*shape_of(lhs.type), 2])])
@@ -233,7 +248,7 @@ class SplitOp(CustomSyntaxOp):
     lhs = result_def()
     rhs = result_def()
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), MovesElements())
 
     def __init__(self, src: SSAValue) -> None:
         super().__init__(operands=[src], result_types=[_like(src, shape_of(src.type)[:-1])] * 2)
@@ -265,7 +280,7 @@ class UnsplatOp(CustomSyntaxOp):
     src = operand_def()
     result = result_def()
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), MovesElements(), HasFolds())
 
     def __init__(self, src: SSAValue) -> None:
         super().__init__(operands=[src], result_types=[element_of(src.type)])
@@ -298,7 +313,7 @@ class GatherOp(IRDLOperation):
     efficient_layout = opt_prop_def(UnitAttr)
     result = result_def()
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), MovesElements())
     irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$src `[` $indices `]` attr-dict `:` functional-type(operands, results)"
 

@@ -30,6 +30,7 @@ from tilewright.dialects.forms import (
     require_type,
 )
 from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.traits import HasFolds
 from tilewright.dialects.tt.atomics import require_kind_fits
 from tilewright.dialects.tt.keywords import RMW_KINDS
 from tilewright.dialects.tt.memory import FALSE, ReadsUnlessVolatile
@@ -91,7 +92,7 @@ class ViewOp(CustomSyntaxOp):
     run_axes = prop_def(DenseArrayBase.constr(i32), prop_name="runs")
     result = result_def(ViewType)
 
-    traits = traits_def(Pure())
+    traits = traits_def(Pure(), HasFolds())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     def __init__(

@@ -27,7 +27,7 @@ from tilewright.dialects.upstream.cmpxchg import AtomicCmpXchgOp, Ordering
 from tilewright.lowering.linalg.rules import Lowered, Rules
 from tilewright.lowering.linalg.tensors import index, region, uniform
 from tilewright.lowering.linalg.windows import Window, for_each_window, is_all_live, is_live, lane_of
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 RULES = Rules()
 

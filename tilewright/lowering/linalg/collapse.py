@@ -16,7 +16,7 @@ from tilewright.analysis.flow import operations
 from tilewright.dialects.shapes import shape_of
 from tilewright.lowering.linalg.rules import Lowered, Rules, apply_rules
 from tilewright.lowering.linalg.tensors import Axes, generic, moved_body, reshape
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 RULES = Rules()
 

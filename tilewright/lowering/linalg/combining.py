@@ -27,7 +27,7 @@ from tilewright.lowering.linalg.tensors import (
     take,
     with_entry,
 )
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 RULES = Rules()
 

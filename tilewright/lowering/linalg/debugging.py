@@ -15,8 +15,8 @@ from tilewright.lowering.linalg.combining import reduce
 from tilewright.lowering.linalg.externals import declare
 from tilewright.lowering.linalg.rules import Lowered, Rules
 from tilewright.lowering.linalg.tensors import extract, loop, reshape, uniform
+from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import source_position
-from tilewright.transforms.builder import TileBuilder
 
 ASSERT_RULES, PRINT_RULES = Rules(), Rules()
 

@@ -12,7 +12,7 @@ from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.upstream import arith, math, tensor_arith
 from tilewright.lowering.linalg.rules import Lowered, Rules
 from tilewright.lowering.linalg.tensors import empty, fill, insert_along, map_lanes, moved_body, reshape, take
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 RULES = Rules()
 

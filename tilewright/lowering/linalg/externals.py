@@ -16,8 +16,8 @@ from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.lowering.linalg.rules import Lowered, Rules, apply_rules
 from tilewright.lowering.linalg.tensors import region
+from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at, source_position
-from tilewright.transforms.builder import TileBuilder
 
 RULES = Rules()
 

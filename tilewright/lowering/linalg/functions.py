@@ -18,8 +18,8 @@ from tilewright.analysis.flow import blocks_of, operations, terminator
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of, with_element
 from tilewright.lowering.linalg.pointers import cast, stored_element
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import erase, replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase, replace_op
 
 Function = tt.FuncOp | func.FuncOp
 

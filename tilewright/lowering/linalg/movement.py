@@ -22,7 +22,7 @@ from tilewright.lowering.linalg.tensors import (
     take,
     uniform,
 )
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 RULES = Rules()
 

@@ -22,8 +22,8 @@ from tilewright.lowering.linalg.functions import (
     retype_pointers,
 )
 from tilewright.lowering.linalg.rules import apply_rules
+from tilewright.rewriting.edits import erase, replace_op
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.cleanup import erase, replace_op
 from tilewright.transforms.tile_types import refuse_tensors_without_axes
 
 

@@ -20,7 +20,7 @@ from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width
 from tilewright.lowering.linalg.rules import Lowered, Rules
 from tilewright.lowering.linalg.tensors import INDEX
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 RULES = Rules()
 

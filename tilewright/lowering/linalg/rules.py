@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
 
 Lowered = SSAValue | Sequence[SSAValue] | None
 """What replaces the results of an op. `None` leaves the op as it is."""

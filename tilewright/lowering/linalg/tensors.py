@@ -14,7 +14,7 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import INDEX, Index
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 Axes = tuple[int | None, ...]
 """The loop that indexes each axis of an operand, or `None` for index zero."""

@@ -18,7 +18,7 @@ from tilewright.dialects.shapes import bit_width, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.linalg.pointers import address_of, pointer_at
 from tilewright.lowering.linalg.tensors import INDEX, Index, extract, index, loop, region, with_entry
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 
 def _plus(b: TileBuilder, x: Index, y: Index) -> Index:

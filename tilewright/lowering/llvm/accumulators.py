@@ -15,9 +15,9 @@ from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm.transposes import is_turned
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
-from tilewright.transforms.slots import add_slot, feed
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
+from tilewright.rewriting.loop_carried import add_slot, feed
 
 IDENTITIES = {
     **{"arith.addf": -0.0, "arith.mulf": 1.0, "arith.maxnumf": math.nan, "arith.minnumf": math.nan},

@@ -14,8 +14,8 @@ from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_typ
 from tilewright.lowering.llvm.accumulators import reduce_in_loop
 from tilewright.lowering.llvm.tiles import squeezed
 from tilewright.lowering.llvm.transposes import turn_back
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
 
 _PAIRED_LANES = 16
 _SHORTEST_TRANSPOSED_AXIS = 4

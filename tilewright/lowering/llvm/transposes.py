@@ -7,8 +7,8 @@ from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm import elementwise
 from tilewright.lowering.llvm.fusion import is_generator, is_tile
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
 
 _MOST_OPS_TURNED = 64
 

@@ -14,7 +14,7 @@ from tilewright.dialects import pto
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.code import SOURCE_LOOP
 from tilewright.lowering.pto.tiles import allocation_of
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 
 def take_loops(module: ModuleOp) -> list[int]:

@@ -23,8 +23,9 @@ from tilewright.lowering.pto.core import is_single, runs_on_scalar_unit
 from tilewright.lowering.pto.pipes import ReceiveOp, SendOp
 from tilewright.lowering.pto.prepare.simplify import product_on_vector_core
 from tilewright.lowering.pto.signs import is_zero_barring_overflow
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import erase, remove_dead_code, replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase, replace_op
+from tilewright.transforms.cleanup import remove_dead_code
 
 # The most elements from one row to the next in what the cube core loads.
 LARGEST_PITCH = 65535

@@ -15,13 +15,14 @@ from tilewright.analysis.uniformity import varying_values, waiting_loop
 from tilewright.dialects import tt
 from tilewright.errors import CompileError
 from tilewright.limits import MAX_TILE_ELEMENTS
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase
 from tilewright.syntax.diagnostics import source_position
 from tilewright.transforms.blockify.batch import Batch
 from tilewright.transforms.blockify.lines import open_line
 from tilewright.transforms.blockify.quotients import cut_at_quotients
 from tilewright.transforms.blockify.rules import rewrite
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import clean_up, erase
+from tilewright.transforms.cleanup import clean_up
 from tilewright.transforms.inline import InlinePass
 from tilewright.transforms.pointers.passes import RaisePointersPass
 from tilewright.transforms.structure_control_flow import StructureControlFlowPass

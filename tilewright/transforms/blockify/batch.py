@@ -9,9 +9,10 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.limits import MAX_TILE_ELEMENTS, MAX_TILE_RANK
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import pass_on_attributes
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.blockify.lines import Line
-from tilewright.transforms.builder import TileBuilder, pass_on_attributes
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from tilewright.analysis.offsets import is_integer
 from tilewright.analysis.origins import is_pointer
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
+from tilewright.rewriting import TileBuilder
 from tilewright.transforms.blockify.batch import Batch
-from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.undefined import zeros
 
 LOOP_TAG = "auto_blockify_loop"

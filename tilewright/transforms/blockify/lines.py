@@ -14,7 +14,7 @@ from xdsl.ir import Block, Region, SSAValue
 
 from tilewright.dialects import tt
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from tilewright.analysis.id_splits import QUOTIENT_OF, IdSplits
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width
 from tilewright.dialects.upstream import arith
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
 from tilewright.transforms.blockify.lines import Line, open_pieces
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
 
 
 def cut_at_quotients(b: TileBuilder, line: Line, splits: IdSplits, size: int) -> tuple[TileBuilder, Line]:

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import f32, i32
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 from tilewright.transforms.numerics.encodings import decode
 from tilewright.transforms.numerics.formats import FORMATS, FloatFormat, Specials, is_float
 from tilewright.transforms.numerics.terms import Site, Term, where

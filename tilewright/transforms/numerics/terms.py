@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from tilewright.dialects.shapes import bit_width, element_of, with_element
 from tilewright.dialects.upstream import arith, math
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 from tilewright.transforms.numerics.formats import FloatFormat, format_of, is_float
 
 _MATH_OPS = {op.name.removeprefix("math."): op for op in (*math.Math.operations, *math.OPS)}

@@ -11,7 +11,7 @@ from xdsl.rewriter import Rewriter
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of, with_element
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 from tilewright.transforms.numerics.formats import is_narrow
 from tilewright.transforms.numerics.terms import Site, Term, operand_terms, where
 

@@ -6,13 +6,14 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsolatedFromAbove
 
 from tilewright.analysis.flow import blocks_of, is_flow, operations
-from tilewright.analysis.origins import LANE_MOVERS, is_pointer
+from tilewright.analysis.kinds import is_arithmetic, moves_elements
+from tilewright.analysis.origins import is_pointer
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import with_element
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 ACCESSES = (tt.LoadOp, tt.StoreOp, tt.AtomicRMWOp, tt.AtomicCASOp)
-_POINTER_OPS = (tt.AddPtrOp, tt.BitcastOp, tt.IntToPtrOp, tt.PtrToIntOp, *LANE_MOVERS)
+_POINTER_OPS = (tt.AddPtrOp, tt.BitcastOp, tt.IntToPtrOp, tt.PtrToIntOp)
 _LANE_WISE = (tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
 
 
@@ -38,7 +39,7 @@ def hold_pointers_as_addresses(root: Operation) -> None:
     """Afterwards tensors of pointers are only in pointer arithmetic, control flow and addresses."""
     functions = []
     for op in operations(root):
-        if type(op) in _POINTER_OPS or op.name.startswith(("arith.", "math.")) or is_flow(op):
+        if type(op) in _POINTER_OPS or moves_elements(op) or is_arithmetic(op) or is_flow(op):
             continue
         is_body_end = op.next_op is None and isinstance(op.parent_op(), _LANE_WISE)
         takes_scalars_too = is_body_end or type(op) in (*ACCESSES, *_LANE_WISE, tt.PrintOp)

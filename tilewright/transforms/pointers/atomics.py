@@ -7,8 +7,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from tilewright.analysis.flow import operations
 from tilewright.dialects import tt
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import erase, replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase, replace_op
 from tilewright.transforms.masks import any_lane
 
 

@@ -13,12 +13,13 @@ from tilewright.analysis.flow import Slot, blocks_of, channels, is_flow, operati
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, with_element
 from tilewright.dialects.upstream import arith
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase, pass_on_attributes, replace_op
+from tilewright.rewriting.loop_carried import add_slot, feed
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder, pass_on_attributes
-from tilewright.transforms.cleanup import erase, remove_dead_code, replace_op
+from tilewright.transforms.cleanup import remove_dead_code
 from tilewright.transforms.pointers.addresses import update_signature
 from tilewright.transforms.pointers.windows import Window, part_types, positions
-from tilewright.transforms.slots import add_slot, feed
 from tilewright.transforms.undefined import zeros
 
 _MAKERS = (tt.MakeTensorPtrOp, tt.MakeTensorDescOp)

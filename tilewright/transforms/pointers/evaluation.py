@@ -12,7 +12,7 @@ from tilewright.analysis.masks import Inequality
 from tilewright.analysis.polynomial import ONE, Polynomial
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 INDEX = IndexType()
 

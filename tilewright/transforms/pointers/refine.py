@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.accesses import Access, plan_access
+from tilewright.analysis.constants import literal
 from tilewright.analysis.flow import Slot, is_flow, operations, slots
 from tilewright.analysis.forms import Component, Form
 from tilewright.analysis.masks import MaskAnalysis
@@ -16,11 +17,10 @@ from tilewright.analysis.polynomial import ZERO
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import erase
-from tilewright.transforms.folding import literal
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase
+from tilewright.rewriting.loop_carried import add_slot
 from tilewright.transforms.pointers.evaluation import INDEX, Evaluator
-from tilewright.transforms.slots import add_slot
 
 
 def refine_views(root: Operation) -> None:

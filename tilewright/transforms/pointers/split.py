@@ -8,16 +8,17 @@ import math
 from xdsl.dialects.builtin import IndexType, TensorType, i1, i8, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.constants import exact_constant
 from tilewright.analysis.flow import Slot, channels, is_flow, operations
-from tilewright.analysis.origins import LANE_MOVERS, Bases, is_pointer, pointee_of, pointee_size
+from tilewright.analysis.kinds import moves_elements
+from tilewright.analysis.origins import Bases, is_pointer, pointee_of, pointee_size
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type, with_element
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import erase
-from tilewright.transforms.folding import exact_constant
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase
+from tilewright.rewriting.loop_carried import add_slot, feed
 from tilewright.transforms.pointers.addresses import ACCESSES, hold_pointers_as_addresses
-from tilewright.transforms.slots import add_slot, feed
 
 
 def split_pointers(root: Operation) -> None:
@@ -110,7 +111,7 @@ class _Splitter:
             self._offsets[op.results[0]] = step if start is None else b.add(start, step)
         elif isinstance(op, tt.SplatOp) and op.operands[0] not in self._offsets:
             return
-        elif type(op) in LANE_MOVERS:
+        elif moves_elements(op):
             self._split_mover(op, b)
         elif isinstance(op, tt.IntToPtrOp):
             if isinstance(op.results[0].type, TensorType):

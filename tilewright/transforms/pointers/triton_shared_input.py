@@ -9,9 +9,10 @@ from tilewright.analysis.flow import operations
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase, replace_op
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import erase, remove_dead_code, replace_op
+from tilewright.transforms.cleanup import remove_dead_code
 from tilewright.transforms.pointers.windows import mask_tile, pointer_tile, positions, repeated
 
 STRUCTURED_POINTERS = (tts.MakeTensorPtrOp, tts.MakeGatherScatterTensorPtrOp)

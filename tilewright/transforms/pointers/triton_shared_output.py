@@ -10,8 +10,8 @@ from tilewright.analysis.forms import long_axes
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, shape_of, with_element
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
 from tilewright.transforms.masks import conjunction
 from tilewright.transforms.pointers.windows import along, repeated
 

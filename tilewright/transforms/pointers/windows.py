@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 from tilewright.transforms.masks import conjunction
 
 

@@ -20,8 +20,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from tilewright.dialects import pto
 from tilewright.dialects.upstream import arith
 from tilewright.limits import MAX_NESTING
+from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.pto.rewriting import located_at
 from tilewright.transforms.structure_control_flow import structure_control_flow
 

@@ -22,8 +22,8 @@ from tilewright.analysis.pto.liveness import Lifetime, Liveness
 from tilewright.analysis.pto.origins import Origins, callees_first
 from tilewright.dialects import pto
 from tilewright.errors import CompileError
+from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at, source_position
-from tilewright.transforms.builder import TileBuilder
 from tilewright.transforms.pto.rewriting import located_at
 
 _MOST_BUFFERS_LISTED = 24

@@ -9,8 +9,8 @@ from xdsl.rewriter import Rewriter
 
 from tilewright.analysis.pto.reserved import ReservedBuffers
 from tilewright.dialects import pto
+from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder
 
 
 @dataclass(frozen=True)

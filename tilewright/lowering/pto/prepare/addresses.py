@@ -18,10 +18,10 @@ from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.accesses import ACCESSES
 from tilewright.lowering.pto.prepare.building import as_value, changed_access, changed_view, positions
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
+from tilewright.rewriting.loop_carried import add_slot, feed
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
-from tilewright.transforms.slots import add_slot, feed
 
 
 def remove_addresses(kernel: tt.FuncOp) -> list[int]:

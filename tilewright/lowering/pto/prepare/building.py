@@ -13,8 +13,8 @@ from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import INDEX, Index, split
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.core import is_elementwise
+from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder
 
 
 def as_value(b: TileBuilder, index: Index) -> SSAValue:

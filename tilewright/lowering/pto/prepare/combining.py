@@ -14,8 +14,8 @@ from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.prepare.building import applied, compared, positions, sliced_on
 from tilewright.lowering.pto.reductions import instruction_kind
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
 
 
 def expand_combiners(root: Operation) -> None:

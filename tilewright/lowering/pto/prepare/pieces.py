@@ -21,7 +21,7 @@ from tilewright.lowering.pto.prepare.building import (
     sliced,
     with_shape,
 )
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 
 class Span(NamedTuple):

@@ -19,9 +19,9 @@ from tilewright.lowering.pto.prepare.building import (
     sliced_on,
     with_lanes,
 )
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
 
 # For each type of operand that the cube core takes: its accumulator, and what the sides are multiples of.
 _CUBE_PRODUCTS: dict[Attribute, tuple[Attribute, int]] = {

@@ -31,9 +31,10 @@ from tilewright.lowering.pto.prepare.pieces import (
     whole,
 )
 from tilewright.lowering.pto.prepare.workspace import Spill, Workspace
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import erase, remove_dead_code, replace_op
-from tilewright.transforms.slots import remove_slots
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase, replace_op
+from tilewright.rewriting.loop_carried import remove_slots
+from tilewright.transforms.cleanup import remove_dead_code
 
 _WRITES = (tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
 # Chunks keep these rows and columns for as long as they can: the cube core and the DMA work best with them.

@@ -21,8 +21,8 @@ from tilewright.lowering.pto.prepare.building import (
     positions,
     reduced,
 )
-from tilewright.transforms.builder import TileBuilder
-from tilewright.transforms.cleanup import replace_op
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import replace_op
 
 # From this length on, a row's dead tail is worth a few vector instructions to find.
 _LONG_ROW = 256

@@ -13,7 +13,7 @@ from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.layout import round_up, row_major_strides
 from tilewright.lowering.pto.prepare.building import as_value
-from tilewright.transforms.builder import TileBuilder
+from tilewright.rewriting import TileBuilder
 
 WORD = f32
 """What the workspace is made of. Through one pointer, PTO can move only types of one width."""
