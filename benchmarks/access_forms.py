@@ -13,9 +13,9 @@ from rich.progress import track
 
 import tilewright
 from tilewright.analysis.explanation import explain_accesses
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.structured import structured_passes
+from tilewright.passes.runner import run_passes
 from tilewright.runtime.cases import KERNEL_FILE, find_cases
+from tilewright.targets.structured import structured_passes
 
 
 def tally(folder: Path) -> Counter[str]:

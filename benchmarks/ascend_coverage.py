@@ -14,12 +14,14 @@ from rich.progress import track
 
 import tilewright
 from tilewright.errors import CompileError
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.ascend import ascend_passes, scalar_loops
-from tilewright.runtime.ascend_triton import load_lowered
+from tilewright.passes.runner import run_passes
+from tilewright.runtime.ascend_triton import Host
 from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
 from tilewright.runtime.introspect import signature_of
+from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.replay import replay
+from tilewright.targets.ascend import ascend_passes, scalar_loops
+from tilewright.targets.pto import pto_passes
 
 COLUMNS = ("cases", "right", "refused", "wrong", "no scalar loop")
 
@@ -30,7 +32,8 @@ def verdicts(folder: Path, arch: str, blockify: int) -> list[str]:
     try:
         run_passes(module, ascend_passes(arch, blockify))
         is_vectorised = not scalar_loops(module)
-        faults = replay(read_case(folder), load_lowered(signature, module))
+        host = Host(signature, run_passes(module, pto_passes()))
+        faults = replay(read_case(folder), Kernel(signature, host))
     except CompileError as error:
         print(f"{folder}: {error}")
         return ["refused"]

@@ -19,10 +19,10 @@ from rich.progress import track
 
 import tilewright
 from tilewright.analysis.explanation import explain_accesses
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.structured import structured_passes
+from tilewright.passes.runner import run_passes
 from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
 from tilewright.runtime.introspect import kernel_of
+from tilewright.targets.structured import structured_passes
 from tilewright.transforms.blockify.auto_blockify import SIZE_TAG
 from tilewright.transforms.blockify.lane_loop import LOOP_TAG
 

@@ -14,9 +14,9 @@ import tilewright
 from tilewright.analysis.explanation import explain_accesses
 from tilewright.dialects import tt
 from tilewright.limits import MAX_TILE_ELEMENTS
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.structured import structured_passes
+from tilewright.passes.runner import run_passes
 from tilewright.syntax.printer import print_module
+from tilewright.targets.structured import structured_passes
 from tilewright.transforms.blockify.auto_blockify import AutoBlockifyPass
 
 ONE_AXIS = [((7,), 5, 3), ((1,), 2, 0), ((6,), 3, 1)]

@@ -7,7 +7,7 @@ import pytest
 
 import tilewright
 from tilewright.limits import MAX_NESTING
-from tilewright.pipelines import run_passes
+from tilewright.passes.runner import run_passes
 from tilewright.syntax.printer import print_module
 from tilewright.transforms.inline import InlinePass
 from tilewright.transforms.structure_control_flow import StructureControlFlowPass

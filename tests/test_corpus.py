@@ -15,9 +15,9 @@ from tilewright.dialects.tt.types import is_float
 from tilewright.interpreters.triton.sanitizer import SanitizerError
 from tilewright.rewriting import TileBuilder
 from tilewright.runtime.cases import KERNEL_FILE, read_case
-from tilewright.runtime.options import Options
 from tilewright.runtime.replay import replay
 from tilewright.syntax.printer import print_module
+from tilewright.targets import Options, find_target
 
 pytestmark = needs_shared
 
@@ -46,7 +46,7 @@ def test_generic_form(folder):
 
 @pytest.mark.parametrize("folder", sample(cases(), 8), ids=case_id)
 def test_bisection_follows_the_native_pipeline_to_its_end(folder):
-    tilewright.check_passes(Options().engine_passes(), folder)
+    tilewright.check_passes(find_target("native").pipeline(Options()), folder)
 
 
 def fill_unset_lanes(module):

@@ -5,8 +5,7 @@ import runpy
 import pytest
 from support.corpus import ROOT
 
-from tilewright.pipelines.pto import pto_passes
-from tilewright.runtime.options import Options
+from tilewright.targets import Options, find_target
 from tilewright.universe import PASSES
 
 
@@ -19,5 +18,5 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize("engine", ["reference", "native", "ascend"])
 def test_every_pass_that_bisection_can_name_is_listed(engine):
-    passes = [*Options(engine, blockify=2).engine_passes(), *pto_passes("a3")]
+    passes = find_target(engine).pipeline(Options(blockify=2))
     assert {each.name for each in passes} <= set(PASSES)

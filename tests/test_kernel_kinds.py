@@ -11,7 +11,7 @@ from support.bench import native, rewritten
 from support.sketch import Sketch
 
 import tilewright
-from tilewright.pipelines.structured import structured_passes
+from tilewright.targets.structured import structured_passes
 
 LOADERS = {
     "reference": lambda source: tilewright.load(source, engine="reference"),

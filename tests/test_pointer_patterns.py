@@ -6,9 +6,9 @@ from support.pointer_patterns import PATTERNS
 
 import tilewright
 from tilewright.analysis.explanation import explain_accesses
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.structured import structured_passes
-from tilewright.pipelines.triton_shared import TritonToStructuredPass, TritonToUnstructuredPass
+from tilewright.passes.runner import run_passes
+from tilewright.targets.structured import structured_passes
+from tilewright.targets.triton_shared import TritonToStructuredPass, TritonToUnstructuredPass
 
 LAUNCHES = [((2,), 5, 3), ((3,), 19, 0), ((1,), 1, -2), ((2,), 40, 1)]
 """The grid, `n` and `m`. Loops of `m` steps also run zero times."""

@@ -6,7 +6,7 @@ import pytest
 from support.bench import assert_same_outcome, native, rewritten, sketch
 from support.corpus import FULL
 
-from tilewright.pipelines.structured import structured_passes
+from tilewright.targets.structured import structured_passes
 
 LAUNCHES = [((3,), 5, 3), ((2,), 2, 0), ((4,), 7, -2)]
 ROWS, COLUMNS = 4, 8

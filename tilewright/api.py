@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tilewright.errors import Error, PassError
 from tilewright.forks import forks_delayed
-from tilewright.runtime.options import Arch, EngineName, Level, Options, check_choice
+from tilewright.targets.record import Arch, Options, check_choice
+from tilewright.targets.registry import find_target
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,16 +47,18 @@ def _names_a_file(text: str) -> bool:
 
 
 @forks_delayed()
-def compile(source: Source, to: Level | None = None, *, blockify: int = 1, arch: Arch | None = None) -> str:
+def compile(source: Source, to: str | None = None, *, blockify: int = 1, arch: Arch | None = None) -> str:
     """The text of `source` at the level `to`: by default `linalg` for Triton IR, and `cpp` for PTO."""
-    check_choice("the level", to, Level)
-    return Options(blockify=blockify, arch=arch).compile(parse(source), to)
+    from tilewright.targets.driver import compile_module
+
+    options = Options(blockify=blockify, arch=arch)
+    return compile_module(parse(source), to, options)
 
 
 @forks_delayed()
 def load(
     source: Source,
-    engine: EngineName | None = None,
+    engine: str | None = None,
     *,
     blockify: int = 1,
     arch: Arch | None = None,
@@ -65,7 +68,10 @@ def load(
 
     By default Triton IR runs on the `native` engine, or on `reference` to be sanitized, and PTO on `ascend`.
     """
-    return Options(engine, blockify, arch, sanitize).load(parse(source))
+    from tilewright.targets.driver import load_module
+
+    options = Options(blockify=blockify, arch=arch, sanitize=sanitize)
+    return load_module(parse(source), engine, options)
 
 
 @forks_delayed()
@@ -84,10 +90,11 @@ def check_passes(
     from tilewright.runtime.bisection import bisect
     from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
 
-    check_choice("the level", level, Literal["tt", "tts"])
+    check_choice("the level", level, ("tt", "tts"))
     if not isinstance(passes, Sequence) or not all(isinstance(each, ModulePass) for each in passes):
         raise Error(f"the passes must be a list of ModulePass instances, not {passes!r}")
-    pipeline = [*(Options().passes_to("tts") if level == "tts" else ()), *passes]
+    preparation = find_target("tts").pipeline(Options()) if level == "tts" else ()
+    pipeline = [*preparation, *passes]
     paths = [Path(path) for path in ([cases] if isinstance(cases, str | os.PathLike) else cases)]
     if not paths:
         raise Error("there is no case to hold the passes to")

@@ -13,8 +13,8 @@ PASSES = {
     "tt-structure-control-flow": "transforms.structure_control_flow:StructureControlFlowPass",
     "tt-inline": "transforms.inline:InlinePass",
     "auto-blockify": "transforms.blockify.auto_blockify:AutoBlockifyPass",
-    "triton-to-structured": "pipelines.triton_shared:TritonToStructuredPass",
-    "triton-to-unstructured": "pipelines.triton_shared:TritonToUnstructuredPass",
+    "triton-to-structured": "targets.triton_shared:TritonToStructuredPass",
+    "triton-to-unstructured": "targets.triton_shared:TritonToUnstructuredPass",
     "tt-cleanup": "transforms.cleanup:CleanupPass",
     "tt-raise-pointers": "transforms.pointers.passes:RaisePointersPass",
     "tt-split-pointers": "transforms.pointers.passes:SplitPointersPass",
@@ -25,14 +25,14 @@ PASSES = {
     "tt-expand-conversions": "transforms.numerics:ExpandConversionsPass",
     "tt-expand-math": "transforms.numerics:ExpandMathPass",
     "tts-prepare-native": "lowering.llvm.prepare:PrepareNativePass",
-    "triton-to-linalg": "pipelines.linalg:TritonToLinalgPass",
-    "triton-to-linalg-experimental": "pipelines.linalg:TritonToLinalgExperimentalPass",
-    "triton-arith-to-linalg": "pipelines.linalg:TritonArithToLinalgPass",
-    "structured-to-memref": "pipelines.linalg:StructuredToMemrefPass",
-    "unstructured-to-memref": "pipelines.linalg:UnstructuredToMemrefPass",
-    "triton-ptr-to-memref": "pipelines.linalg:TritonPtrToMemrefPass",
-    "triton-to-ptr": "pipelines.linalg:TritonToPtrPass",
-    "reconcile-ptr-casts": "pipelines.linalg:ReconcilePtrCastsPass",
+    "triton-to-linalg": "targets.linalg:TritonToLinalgPass",
+    "triton-to-linalg-experimental": "targets.linalg:TritonToLinalgExperimentalPass",
+    "triton-arith-to-linalg": "targets.linalg:TritonArithToLinalgPass",
+    "structured-to-memref": "targets.linalg:StructuredToMemrefPass",
+    "unstructured-to-memref": "targets.linalg:UnstructuredToMemrefPass",
+    "triton-ptr-to-memref": "targets.linalg:TritonPtrToMemrefPass",
+    "triton-to-ptr": "targets.linalg:TritonToPtrPass",
+    "reconcile-ptr-casts": "targets.linalg:ReconcilePtrCastsPass",
     "collapse-shape": "lowering.linalg.collapse:CollapseShapePass",
     "add-llvm-debug-info": "lowering.linalg.debug_info:AddDebugInfoPass",
     "tts-to-pto": "lowering.pto.to_pto:StructuredToPTOPass",
@@ -53,7 +53,7 @@ _DIALECTS = {"tt": "dialects.tt:TT", "tts": "dialects.tts:TTS", "pto": "dialects
 
 _FRONTENDS = {"ttir": "syntax.frontend:TritonFrontend", "pto": "syntax.frontend:PTOFrontend"}
 
-_TARGETS = {"cpp": "lowering.ascend_c:CppTarget", "llvm-ir": "runtime.native.build:LLVMTarget"}
+_TARGETS = {"cpp": "lowering.ascend_c:CppTarget", "llvm-ir": "targets.native:LLVMTarget"}
 
 
 def _exiting_on_refusal(method: str, kind: Any) -> type:

@@ -5,9 +5,9 @@ from support.corpus import SHARED, case_id, cases, needs_shared, sample
 from support.recorded import assert_engine_replays
 
 import tilewright
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.ascend import ascend_passes, scalar_loops
+from tilewright.passes.runner import run_passes
 from tilewright.runtime.cases import KERNEL_FILE
+from tilewright.targets.ascend import ascend_passes, scalar_loops
 
 pytestmark = needs_shared
 

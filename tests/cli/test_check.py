@@ -15,7 +15,7 @@ from xdsl.transforms.common_subexpression_elimination import CommonSubexpression
 
 import tilewright
 from tilewright.dialects.upstream import arith
-from tilewright.runtime.options import Options
+from tilewright.targets import Options, find_target
 
 
 class SubtractInstead(ModulePass):
@@ -83,10 +83,9 @@ def test_nothing_to_check_is_an_error(tmp_path):
 
 
 def test_bisection_names_a_broken_pass_in_the_native_pipeline(monkeypatch):
-    passes = Options().engine_passes()
+    passes = find_target("native").pipeline(Options())
     passes.insert(3, SubtractInstead())
-    for module in ("tilewright.pipelines.native", "tilewright.runtime.native.build"):
-        monkeypatch.setattr(f"{module}.native_passes", lambda *options: passes)
+    monkeypatch.setattr("tilewright.targets.native.native_passes", lambda *options: passes)
     status, out, _ = run("tilewright", "check", EXAMPLE, "--bisect")
     assert status == 1
     assert f"the values first change after subtract-instead (pass 4 of {len(passes)})" in out
@@ -115,4 +114,4 @@ def test_a_pass_is_blamed_for_ir_that_fails(broken, reason):
 
 def test_a_pass_that_leaves_triton_ir_is_not_taken_on_trust():
     with pytest.raises(tilewright.PassError, match="up to tt-compute-to-linalg, whose output"):
-        tilewright.check_passes(Options().passes_to("linalg"), EXAMPLE)
+        tilewright.check_passes(find_target("linalg").pipeline(Options()), EXAMPLE)

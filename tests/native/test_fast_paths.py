@@ -7,10 +7,10 @@ from support.sketch import Sketch
 import tilewright
 from tilewright.lowering.llvm.grid_order import fastest_first
 from tilewright.lowering.llvm.totals import final_additions
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.structured import structured_passes
+from tilewright.passes.runner import run_passes
 from tilewright.runtime.guards import between_guards
 from tilewright.runtime.introspect import kernel_of
+from tilewright.targets.structured import structured_passes
 
 pytestmark = pytest.mark.usefixtures("each_width")
 

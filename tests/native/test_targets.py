@@ -8,8 +8,8 @@ from support.recorded import assert_engine_replays
 from support.sketch import Sketch
 
 import tilewright
-from tilewright.runtime.native.build import build
 from tilewright.runtime.native.host import Cpu
+from tilewright.targets.native import build
 
 ELF_MACHINE = slice(18, 20)
 CPUS = {

@@ -4,7 +4,7 @@ import pytest
 from support.elementwise import kernel_text
 
 import tilewright
-from tilewright.pipelines import run_passes
+from tilewright.passes.runner import run_passes
 from tilewright.transforms.numerics import ExpandLibdevicePass
 
 

@@ -7,8 +7,8 @@ from support.pto_checks import EXAMPLES, compiled
 from tilewright.errors import CompileError
 from tilewright.interpreters.pto.hazards import Hazard
 from tilewright.lowering.ascend_c import emit
-from tilewright.runtime.ascend import load_pto
 from tilewright.syntax.reader import parse
+from tilewright.targets.pto import load_pto
 
 KERNEL = (EXAMPLES / "matmul_relu.pto").read_text()
 OFFSET = "%own_slots = pto.addptr %slots, %slots_before : !ptr -> !ptr"

@@ -6,7 +6,7 @@ import numpy as np
 from support.sketch import Sketch
 
 import tilewright
-from tilewright.pipelines import run_passes
+from tilewright.passes.runner import run_passes
 
 MIDDLE = 4096
 

@@ -13,8 +13,9 @@ from support.upstream import load_upstream
 import tilewright
 from tilewright.lowering.llvm import parts
 from tilewright.runtime.guards import between_guards
-from tilewright.runtime.options import Options
 from tilewright.runtime.reference import load_reference
+from tilewright.targets import Options
+from tilewright.targets.driver import load_module
 
 
 @cache
@@ -61,7 +62,7 @@ def compare_engines(launch, engine):
     else:
         short_parts = mock.patch.multiple(parts, PART_LINES=40, _MOST_LINES_IN_ONE=0)
         with short_parts if launch.in_parts else nullcontext():
-            kernel = Options(engine, launch.blockify).load(module)
+            kernel = load_module(module, engine, Options(blockify=launch.blockify))
     for name, found in _outcome(kernel, launch, data).items():
         wrong = np.flatnonzero(_bits(found) != _bits(expected[name]))[:8]
         assert not wrong.size, f"{name}{wrong} is {found[wrong]}, not {expected[name][wrong]}"

@@ -8,8 +8,9 @@ from random import Random
 from support.corpus import ROOT, SHARED
 
 import tilewright
-from tilewright.api import Options
 from tilewright.syntax.reader import read_stream
+from tilewright.targets import Options
+from tilewright.targets.driver import compile_module, load_module
 
 _LONGEST = 5000
 _TRITON_TARGETS = ["tts", "linalg", "linalg", "llvm", "llvm", "cpp", "reference", "native"]
@@ -144,9 +145,9 @@ def compile_or_refuse(text, target, blockify):
         module = tilewright.parse(read_stream(stream, "input"))
         stage = "refused later"
         if target in ("reference", "native", "ascend"):
-            Options(target, blockify).load(module)
+            load_module(module, target, Options(blockify=blockify))
             return "compiled"
-        output = Options(blockify=blockify).compile(module, target)
+        output = compile_module(module, target, Options(blockify=blockify))
     except tilewright.Error as error:
         assert error.position or stage == "refused later", f"no position: {error}"
         assert len(error.reason.splitlines()) == 1 and str(error).encode(), f"not one line: {error!r}"

@@ -14,9 +14,9 @@ from tilewright.interpreters.pto.machine import Machine
 from tilewright.interpreters.pto.memory import GlobalRef, Memory, dtype_of, on_chip_memory
 from tilewright.interpreters.pto.references import new_tile
 from tilewright.interpreters.pto.scalars import scalar_maker
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.pto import pto_passes
+from tilewright.passes.runner import run_passes
 from tilewright.syntax.reader import parse
+from tilewright.targets.pto import pto_passes
 
 # The scalar arguments of each launch, in a cycle. Loops bounded by one run several times, once and never.
 LAUNCHES = ((5,), (1,), (0,), (5, 0), (0, 5), (5, 5, 0), (5, 0, 5), (0, 5, 5))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.dtypes import DTYPES
-from tilewright.runtime.ascend import load_pto
 from tilewright.syntax.reader import parse
+from tilewright.targets.pto import load_pto
 
 _ELEMENTS = {np.dtype(f"uint{bits}"): f"ui{bits}" for bits in (8, 16, 32, 64)} | {
     dtype: name for name, dtype in DTYPES.items() if name != "i1"

@@ -8,13 +8,15 @@ from tilewright.cli.progress import progress_bar
 from tilewright.errors import Error, KernelError
 from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
 from tilewright.runtime.kernel import Progress
-from tilewright.runtime.options import Options
 from tilewright.runtime.replay import replay
 from tilewright.syntax.reader import parse
+from tilewright.targets.driver import choose_engine, load_module, passes_of
+from tilewright.targets.record import Options
 
 
-def check(paths: Sequence[Path], options: Options, bisect: bool) -> bool:
+def check(paths: Sequence[Path], engine: str | None, options: Options, bisect: bool) -> bool:
     """Print a line for each case in or below `paths`, and say whether all passed."""
+    choose_engine(engine, options)  # Settings that do not combine are one error, not one for each case.
     folders = find_cases(paths)
     failed = 0
     with progress_bar("checking") as progress:
@@ -25,7 +27,7 @@ def check(paths: Sequence[Path], options: Options, bisect: bool) -> bool:
 
             within_case(0)
             try:
-                faults = _faults(folder, options, bisect, within_case)
+                faults = _faults(folder, engine, options, bisect, within_case)
             except Error as error:
                 faults = [str(error)]
             failed += bool(faults)
@@ -35,9 +37,11 @@ def check(paths: Sequence[Path], options: Options, bisect: bool) -> bool:
     return not failed
 
 
-def _faults(folder: Path, options: Options, bisect: bool, progress: Progress) -> list[str]:
+def _faults(
+    folder: Path, engine: str | None, options: Options, bisect: bool, progress: Progress
+) -> list[str]:
     case = read_case(folder)
-    kernel = options.load(parse(folder / KERNEL_FILE))
+    kernel = load_module(parse(folder / KERNEL_FILE), engine, options)
     try:
         faults = replay(case, kernel, progress)
     except KernelError as error:
@@ -47,5 +51,6 @@ def _faults(folder: Path, options: Options, bisect: bool, progress: Progress) ->
     if faults and bisect:
         from tilewright.runtime import bisection
 
-        faults.append(str(bisection.bisect(parse(folder / KERNEL_FILE), options.engine_passes(), case)))
+        passes = passes_of(choose_engine(engine, options), options)
+        faults.append(str(bisection.bisect(parse(folder / KERNEL_FILE), passes, case)))
     return faults

@@ -7,17 +7,18 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.analysis.explanation import Explanation, explain_accesses
 from tilewright.errors import Error, Position
-from tilewright.pipelines import run_passes
-from tilewright.runtime.options import Options
+from tilewright.passes.runner import run_passes
 from tilewright.syntax.diagnostics import source_position
+from tilewright.targets import Options, find_target
+from tilewright.targets.driver import is_pto
 
 
 def explain(module: ModuleOp, options: Options, as_json: bool) -> str:
     """With a chip among the `options`, it also says what that chip's scalar unit does element by element."""
-    if options.is_pto(module):
+    if is_pto(module, options):
         raise Error("explain describes the accesses of Triton IR, and the input holds none")
     loops = _scalar_loops(module, options)
-    accesses = explain_accesses(run_passes(module, options.passes_to("tts")))
+    accesses = explain_accesses(run_passes(module, find_target("tts").pipeline(options)))
     reasons = [loops.get((source_position(access.op), access.op.name)) for access in accesses]
     access_names = {access.op.name for access in accesses}
     others = [(position, op, reason) for (position, op), reason in loops.items() if op not in access_names]
@@ -47,9 +48,9 @@ def explain(module: ModuleOp, options: Options, as_json: bool) -> str:
 def _scalar_loops(module: ModuleOp, options: Options) -> dict[tuple[Position | None, str], str]:
     if options.arch is None:
         return {}
-    from tilewright.pipelines.ascend import scalar_loops
+    from tilewright.targets.ascend import scalar_loops
 
-    lowered = run_passes(module.clone(), options.passes_to("pto"))
+    lowered = run_passes(module.clone(), find_target("pto").pipeline(options))
     return {(position, op): reason for position, op, reason in scalar_loops(lowered)}
 
 

@@ -1,6 +1,7 @@
 """The `tilewright` command. Each subcommand imports its work when it runs, so that `--help` is quick."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,8 @@ import typer
 from typer import Argument, Option
 
 from tilewright.cli.files import exit_status, read_kernel, write_output
-from tilewright.runtime.options import Arch, EngineName, Level, Options
+from tilewright.targets.record import Arch, Options
+from tilewright.targets.registry import UnknownTarget, find_engine, find_target
 from tilewright.version import VERSION
 
 app = typer.Typer(
@@ -18,12 +20,42 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+
+def _checked_by(find: Callable[[str], object]) -> Callable[[str | None], str | None]:
+    """The choices depend on what is installed. A name outside them is a malformed command line."""
+
+    def check(name: str | None) -> str | None:
+        try:
+            if name is not None:
+                find(name)
+        except UnknownTarget as error:
+            raise typer.BadParameter(error.reason) from None
+        return name
+
+    return check
+
+
 File = Annotated[
     Path, Argument(metavar="FILE", help="Triton IR or PTO; - is standard input.", readable=False)
 ]
 Engine = Annotated[
-    EngineName | None,
-    Option(help="By default native for Triton IR, and ascend for PTO.", show_default=False),
+    str | None,
+    Option(
+        metavar="NAME",
+        help="native (the default for Triton IR), reference, ascend (for PTO), or another package's.",
+        callback=_checked_by(find_engine),
+        show_default=False,
+    ),
+]
+Level = Annotated[
+    str | None,
+    Option(
+        metavar="LEVEL",
+        help="tts, linalg (the default for Triton IR), llvm, pto, cpp (for PTO), or another package's. "
+        "An engine's name gives what that engine runs.",
+        callback=_checked_by(find_target),
+        show_default=False,
+    ),
 ]
 Blockify = Annotated[int, Option(metavar="B", help="Let one program do the work of B.")]
 Chip = Annotated[
@@ -58,16 +90,17 @@ def _tilewright(
 @app.command("compile")
 def _compile(
     file: File,
-    to: Annotated[
-        Level | None, Option(help="By default linalg for Triton IR, and cpp for PTO.", show_default=False)
-    ] = None,
+    to: Level = None,
     output: Annotated[Path | None, Option("-o", "--output", help="By default standard output.")] = None,
     blockify: Blockify = 1,
     arch: Chip = None,
     signature: Signature = None,
 ) -> None:
     """Lower a kernel and print it. FILE may also be SCRIPT.py:KERNEL, a @triton.jit function."""
-    write_output(output, Options(blockify=blockify, arch=arch).compile(read_kernel(file, signature), to))
+    from tilewright.targets.driver import compile_module
+
+    options = Options(blockify=blockify, arch=arch)
+    write_output(output, compile_module(read_kernel(file, signature), to, options))
 
 
 # Unknown options are kept as arguments because negative numbers look like them.
@@ -90,10 +123,12 @@ def _run(
 ) -> None:
     """Launch a kernel on numbers and .npy files. FILE may also be SCRIPT.py:KERNEL."""
     from tilewright.cli.run import parse_grid, refuse_options, run
+    from tilewright.targets.driver import load_module
 
     refuse_options([str(file), *(arguments or [])])
     sizes = parse_grid(grid)
-    kernel = Options(engine, blockify, arch, sanitize).load(read_kernel(file, signature))
+    options = Options(blockify=blockify, arch=arch, sanitize=sanitize)
+    kernel = load_module(read_kernel(file, signature), engine, options)
     run(kernel, sizes, arguments or [], out)
 
 
@@ -111,7 +146,8 @@ def _check(
     """Replay recorded launches, and compare with their recordings."""
     from tilewright.cli.check import check
 
-    if not check(cases, Options(engine, blockify, arch, sanitize), bisect):
+    options = Options(blockify=blockify, arch=arch, sanitize=sanitize)
+    if not check(cases, engine, options, bisect):
         raise typer.Exit(1)
 
 

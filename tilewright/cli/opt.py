@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from tilewright.cli.files import STANDARD_STREAM, exit_status, read_input, write_output
 from tilewright.cli.llvm_style import BOOLEANS, respell
 from tilewright.errors import Error
-from tilewright.pipelines import run_passes
+from tilewright.passes.runner import run_passes
 from tilewright.syntax.lexer import is_blank
 from tilewright.syntax.printer import print_module
 from tilewright.syntax.reader import parse

@@ -10,10 +10,10 @@ from tilewright.cli.files import STANDARD_STREAM, exit_status, read_input, write
 from tilewright.cli.llvm_style import respell
 from tilewright.dialects import pto
 from tilewright.lowering.ascend_c import emit
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.pto import pto_passes
+from tilewright.passes.runner import run_passes
 from tilewright.syntax.printer import print_module
 from tilewright.syntax.reader import parse
+from tilewright.targets.pto import pto_passes
 from tilewright.transforms.pto.select_target import LEVELS, CheckLevelPass
 from tilewright.version import VERSION
 

@@ -16,19 +16,11 @@ from tilewright.errors import CompileError, LaunchError
 from tilewright.interpreters.pto.machine import Machine, uncomputed_ops
 from tilewright.interpreters.pto.memory import GlobalRef, Memory, dtype_of
 from tilewright.interpreters.pto.scalars import scalar_maker
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.pto import pto_passes
 from tilewright.runtime import arrays
 from tilewright.runtime.arguments import Arguments, Grid
-from tilewright.runtime.kernel import Kernel, Progress
+from tilewright.runtime.kernel import Progress
 from tilewright.runtime.signature import Parameter, Signature
 from tilewright.syntax.diagnostics import error_at
-
-
-def load_pto(module: ModuleOp, arch: str | None = None) -> Kernel:
-    """Plan and synchronise `module` in place. Its own addresses and flags are kept, and checked."""
-    engine = AscendEngine(run_passes(module, pto_passes(arch, check_addresses=False)))
-    return Kernel(engine.signature, engine)
 
 
 def _entry_of(module: ModuleOp) -> func.FuncOp:

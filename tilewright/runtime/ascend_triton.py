@@ -8,34 +8,22 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.dialects import pto
 from tilewright.dtypes import DTYPES
 from tilewright.lowering.pto.contract import SIGNAL_WORDS, Contract, alignment_of
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.ascend import ascend_passes
-from tilewright.pipelines.pto import pto_passes
 from tilewright.runtime import arrays
 from tilewright.runtime.arguments import Arguments, Grid
 from tilewright.runtime.ascend import AscendEngine
-from tilewright.runtime.introspect import signature_of
-from tilewright.runtime.kernel import Kernel, Progress
+from tilewright.runtime.kernel import Progress
 from tilewright.runtime.signature import Signature
 
 
-def load_triton(module: ModuleOp, *, arch: str = "a3", blockify: int = 1) -> Kernel:
-    """`module` is consumed: it is left as planned and synchronised `pto`."""
-    return load_lowered(signature_of(module), run_passes(module, ascend_passes(arch, blockify)))
+class Host:
+    """`lowered` is the planned and synchronised `pto` of a Triton kernel with `signature`."""
 
-
-def load_lowered(signature: Signature, lowered: ModuleOp) -> Kernel:
-    """`lowered` is what `ascend_passes` made of a kernel with `signature`."""
-    return Kernel(signature, _Host(signature, lowered))
-
-
-class _Host:
     def __init__(self, signature: Signature, lowered: ModuleOp) -> None:
         self._signature = signature
         self._contract = Contract.of(lowered)
         derived = pto.entry_functions(lowered)[0].args[self._contract.kernel_arguments :]
         self._derived = list(zip(derived, self._contract.derived_from))
-        self._engine = AscendEngine(run_passes(lowered, pto_passes()))
+        self._engine = AscendEngine(lowered)
 
     def __call__(self, grid: Grid, arguments: Arguments, progress: Progress | None = None) -> None:
         blocks = self._contract.blocks(math.prod(grid))

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.errors import CompileError, Error
-from tilewright.pipelines import run_passes
+from tilewright.passes.runner import run_passes
 from tilewright.runtime.cases import Case
 from tilewright.runtime.introspect import signature_of
 from tilewright.runtime.kernel import Kernel

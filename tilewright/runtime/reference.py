@@ -8,22 +8,26 @@ from xdsl.passes import ModulePass
 
 from tilewright.interpreters.triton.launch import launch, refuse_unsupported
 from tilewright.interpreters.triton.memory import Argument, Buffer
-from tilewright.pipelines import run_passes
+from tilewright.passes.runner import run_passes
 from tilewright.runtime import arrays
 from tilewright.runtime.arguments import Arguments, Grid
 from tilewright.runtime.introspect import kernel_of, signature_of
-from tilewright.runtime.kernel import Kernel, Progress
+from tilewright.runtime.kernel import Engine, Kernel, Progress
 from tilewright.runtime.printing import print_values
 from tilewright.runtime.signature import Signature
 
 
-def load_reference(module: ModuleOp, passes: Iterable[ModulePass] = (), *, sanitize: bool = False) -> Kernel:
+def load_reference(module: ModuleOp, passes: Iterable[ModulePass] = ()) -> Kernel:
     """Apply `passes` to `module` in place. The kernel takes the arguments that it took before them."""
     signature = signature_of(module)
-    return interpret(run_passes(module, passes), signature, sanitize=sanitize)
+    return interpret(run_passes(module, passes), signature)
 
 
-def interpret(module: ModuleOp, signature: Signature, *, sanitize: bool = False) -> Kernel:
+def interpret(module: ModuleOp, signature: Signature) -> Kernel:
+    return Kernel(signature, reference_engine(module, signature))
+
+
+def reference_engine(module: ModuleOp, signature: Signature, *, sanitize: bool = False) -> Engine:
     """`signature` is the kernel's before any pass, since passes take descriptor arguments apart."""
     function = kernel_of(module)
     refuse_unsupported(function)
@@ -32,7 +36,7 @@ def interpret(module: ModuleOp, signature: Signature, *, sanitize: bool = False)
         pointers = _pointers(signature, arguments)
         launch(function, grid, arguments.values, pointers, print_values, sanitize=sanitize, progress=progress)
 
-    return Kernel(signature, engine)
+    return engine
 
 
 def _pointers(signature: Signature, arguments: Arguments) -> dict[int, Argument]:

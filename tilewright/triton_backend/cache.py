@@ -42,8 +42,8 @@ def native_binary(text: str, blockify: int) -> Binary:
             if stored.startswith(hashlib.sha256(payload).digest()):
                 return Binary.from_bytes(payload)
 
-    from tilewright.runtime.native.build import build
     from tilewright.syntax.reader import parse
+    from tilewright.targets.native import build
 
     binary = build(parse(text), blockify=blockify)
     payload = binary.to_bytes()

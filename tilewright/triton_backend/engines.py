@@ -11,11 +11,11 @@ from tilewright.forks import forks_delayed
 from tilewright.runtime.arguments import Grid, bind
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.launcher import Launcher
-from tilewright.runtime.options import Options
+from tilewright.targets.record import Options
 from tilewright.triton_backend.arguments import for_engine, quick_converter
 from tilewright.triton_backend.cache import native_binary
 
-Choice = tuple[Any, str | None]
+Choice = tuple[str | None, str | None]
 """`TILEWRIGHT_ENGINE` and `TILEWRIGHT_SANITIZE`, unchecked."""
 
 Runner = Callable[[Grid, list[Any]], None]
@@ -45,16 +45,18 @@ def _load(text: str, blockify: int, choice: Choice) -> Runner:
     engine, sanitize = choice
     if sanitize not in (None, "", "0", "1"):
         raise Error(f"TILEWRIGHT_SANITIZE must be 0 or 1, not {sanitize!r}")
-    try:
-        # The sanitizer looks at the programs as they were written, one by one.
-        options = Options(engine or None, 1 if sanitize == "1" else blockify, sanitize=sanitize == "1")
-    except Error as error:
-        raise Error(f"TILEWRIGHT_ENGINE: {error.reason}") from None
-    if options.engine in (None, "native") and not options.sanitize:
+    if sanitize != "1" and engine in (None, "", "native"):
         return _native_runner(native_binary(text, blockify))
     from tilewright.syntax.reader import parse
+    from tilewright.targets.driver import choose_engine, load_module
 
-    kernel = options.load(parse(text))
+    # The sanitizer looks at the programs as they were written, one by one.
+    options = Options(sanitize=True) if sanitize == "1" else Options(blockify=blockify)
+    try:
+        target = choose_engine(engine or None, options)
+    except Error as error:
+        raise Error(f"TILEWRIGHT_ENGINE: {error.reason}", error.position) from error.__cause__
+    kernel = load_module(parse(text), target.name, options)
     return lambda grid, given: kernel.launch(grid, for_engine(kernel.signature, given))
 
 

@@ -1,4 +1,4 @@
-"""From `pto`, after `pipelines.pto.pto_passes`, to C++ against the pto-isa headers."""
+"""From `pto`, after `targets.pto.pto_passes`, to C++ against the pto-isa headers."""
 
 from dataclasses import dataclass
 from typing import IO

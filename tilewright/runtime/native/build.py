@@ -1,22 +1,16 @@
-"""From Triton IR to LLVM IR and machine code."""
+"""From a module that has been through the native pipeline to LLVM IR and machine code."""
 
-from dataclasses import dataclass
-from typing import IO
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.utils.target import Target as OutputTarget
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.lowering.llvm.entry import EmittedKernel, emit_kernel
 from tilewright.lowering.llvm.target import Target
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.native import native_passes
-from tilewright.runtime.introspect import dtype_name, kernel_of, signature_of
+from tilewright.runtime.introspect import dtype_name, kernel_of
 from tilewright.runtime.native.binary import Binary, Site
-from tilewright.runtime.native.host import Cpu, compile_object, host_cpu
+from tilewright.runtime.native.host import Cpu, compile_object
+from tilewright.runtime.signature import Signature
 from tilewright.syntax.diagnostics import source_position
 
 
@@ -24,31 +18,18 @@ def target_of(cpu: Cpu) -> Target:
     return Target.of(cpu.triple, cpu.enabled)
 
 
-def _emit(module: ModuleOp, blockify: int, cpu: Cpu) -> EmittedKernel:
-    target = target_of(cpu)
-    return emit_kernel(kernel_of(run_passes(module, native_passes(target, blockify))), target)
+def _emit(lowered: ModuleOp, cpu: Cpu) -> EmittedKernel:
+    return emit_kernel(kernel_of(lowered), target_of(cpu))
 
 
-def llvm_text(module: ModuleOp, *, blockify: int = 1) -> str:
-    """LLVM IR for this machine. Consumes `module`."""
-    return _emit(module, blockify, host_cpu()).text
+def llvm_text(lowered: ModuleOp, cpu: Cpu) -> str:
+    return _emit(lowered, cpu).text
 
 
-@dataclass(frozen=True)
-class LLVMTarget(OutputTarget):
-    """LLVM IR for this machine, from `tt` or `tts`."""
-
-    name = "llvm-ir"
-
-    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        output.write(llvm_text(module))
-
-
-def build(module: ModuleOp, *, blockify: int = 1, cpu: Cpu | None = None) -> Binary:
-    """Machine code for `cpu`, or for this machine. Consumes `module`."""
-    signature, cpu = signature_of(module), cpu or host_cpu()
-    kernel = _emit(module, blockify, cpu)
-    machine_code, sites = compile_object(kernel.text, cpu), list(map(_site, kernel.sites))
+def compile_binary(lowered: ModuleOp, signature: Signature, cpu: Cpu) -> Binary:
+    kernel = _emit(lowered, cpu)
+    machine_code = compile_object(kernel.text, cpu)
+    sites = [_site(op) for op in kernel.sites]
     return Binary(
         signature, machine_code, kernel.symbol, kernel.arena_size, kernel.group_size, kernel.work, sites
     )

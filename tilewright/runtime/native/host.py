@@ -1,6 +1,8 @@
 """The CPU that code is made for, and LLVM's compiler and linker for it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -58,6 +60,18 @@ def _target_machine(cpu: Cpu) -> Any:
 
 def compile_object(text: str, cpu: Cpu) -> bytes:
     machine = _target_machine(cpu)
+    with _optimized(text, machine) as module:
+        return machine.emit_object(module)
+
+
+def compile_assembly(text: str, cpu: Cpu) -> str:
+    machine = _target_machine(cpu)
+    with _optimized(text, machine) as module:
+        return machine.emit_assembly(module)
+
+
+@contextmanager
+def _optimized(text: str, machine: Any) -> Iterator[Any]:
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.data_layout = str(machine.target_data)
         module.verify()
@@ -67,7 +81,7 @@ def compile_object(text: str, cpu: Cpu) -> bytes:
         options.loop_unrolling = False
         with llvm.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
             passes.run(module, builder)
-        return machine.emit_object(module)
+        yield module
 
 
 @cache

@@ -13,7 +13,7 @@ import numpy as np
 from tilewright.dtypes import DTYPES, FLOATS
 from tilewright.errors import KernelError, LaunchError
 from tilewright.runtime import arrays
-from tilewright.runtime.kernel import Kernel, Progress
+from tilewright.runtime.kernel import Engine, Progress
 from tilewright.runtime.native import scheduler
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import link
@@ -155,8 +155,6 @@ def _bits(number: float, dtype: np.dtype) -> int:
         return int(np.array(number).astype(dtype).view(f"u{dtype.itemsize}"))
 
 
-def load_binary(binary: Binary) -> Kernel:
+def native_engine(binary: Binary) -> Engine:
     launcher = Launcher(binary)
-    return Kernel(
-        binary.signature, lambda grid, arguments, progress: launcher.run(grid, arguments.values, progress)
-    )
+    return lambda grid, arguments, progress: launcher.run(grid, arguments.values, progress)

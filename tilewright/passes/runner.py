@@ -1,4 +1,4 @@
-"""Every pipeline, as a plain list of passes."""
+"""The one place where passes are applied."""
 
 from collections.abc import Iterable
 

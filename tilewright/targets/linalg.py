@@ -16,8 +16,9 @@ from tilewright.lowering.linalg.passes import (
     LowerFunctionsPass,
     LowerMemoryPass,
 )
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.structured import structured_passes
+from tilewright.passes.runner import run_passes
+from tilewright.targets.record import Target
+from tilewright.targets.structured import structured_passes
 from tilewright.transforms.inline import InlinePass
 from tilewright.transforms.numerics import (
     ExpandConversionsPass,
@@ -48,6 +49,9 @@ def linalg_passes(blockify: int = 1) -> list[ModulePass]:
         LowerFunctionsPass(),
         CheckUpstreamPass(),
     ]
+
+
+LINALG = Target("linalg", lambda options: linalg_passes(options.blockify))
 
 
 @dataclass(frozen=True)

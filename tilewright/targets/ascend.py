@@ -1,6 +1,6 @@
 """From Triton IR to `pto`, and on to C++ for an Ascend chip."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
@@ -10,11 +10,13 @@ from tilewright.lowering.ascend_c import emit
 from tilewright.lowering.pto.code import PER_ELEMENT
 from tilewright.lowering.pto.contract import describe
 from tilewright.lowering.pto.to_pto import StructuredToPTOPass
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.pto import pto_passes
-from tilewright.pipelines.structured import structured_passes
+from tilewright.runtime.kernel import Engine
+from tilewright.runtime.signature import Signature
 from tilewright.syntax.diagnostics import source_position
 from tilewright.syntax.printer import print_module
+from tilewright.targets.pto import pto_passes
+from tilewright.targets.record import Options, Target
+from tilewright.targets.structured import structured_passes
 from tilewright.transforms import numerics
 
 _CHIP_MATH = ("exp", "log", "absf", "floor", "ceil", "trunc", "round", "roundeven", "copysign")
@@ -33,10 +35,32 @@ def ascend_passes(arch: str = "a3", blockify: int = 1) -> list[ModulePass]:
     ]
 
 
-def ascend_text(module: ModuleOp, to: Literal["pto", "cpp"], *, arch: str = "a3", blockify: int = 1) -> str:
-    """The text begins with what the host must supply. `module` is consumed."""
-    contract = describe(run_passes(module, ascend_passes(arch, blockify)))
-    return contract + (print_module(module) if to == "pto" else emit(run_passes(module, pto_passes())))
+def _to_pto(options: Options) -> list[ModulePass]:
+    return ascend_passes(options.arch or "a3", options.blockify)
+
+
+def _to_planned_pto(options: Options) -> list[ModulePass]:
+    return [*_to_pto(options), *pto_passes()]
+
+
+def _pto_text(module: ModuleOp, options: Options) -> str:
+    """Like the C++, it begins with what the host must supply."""
+    return describe(module) + print_module(module)
+
+
+def _cpp_text(module: ModuleOp, options: Options) -> str:
+    return describe(module) + emit(module)
+
+
+def _engine(module: ModuleOp, signature: Signature, options: Options) -> Engine:
+    from tilewright.runtime.ascend_triton import Host
+
+    return Host(signature, module)
+
+
+PTO = Target("pto", _to_pto, _pto_text)
+CPP = Target("cpp", _to_planned_pto, _cpp_text)
+ASCEND = Target("ascend", _to_planned_pto, _pto_text, _engine)
 
 
 class ScalarLoop(NamedTuple):

@@ -1,7 +1,12 @@
 """From `pto` as people write it, to `pto` that can run: with explicit pipes, addresses and flags."""
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.lowering.ascend_c import emit
+from tilewright.passes.runner import run_passes
+from tilewright.runtime.kernel import Kernel
+from tilewright.targets.record import Options, Target
 from tilewright.transforms.pto.infer_layout import InferLayoutPass
 from tilewright.transforms.pto.insert_sync import InsertSyncPass
 from tilewright.transforms.pto.legalize import LegalizePass
@@ -34,3 +39,28 @@ def pto_passes(
         InsertSyncPass() if insert_sync else None,
     ]
     return [each for each in passes if each is not None]
+
+
+def _pipeline(options: Options) -> list[ModulePass]:
+    return pto_passes(options.arch)
+
+
+def _engine_passes(arch: str | None) -> list[ModulePass]:
+    """The engine itself checks the module's own addresses, as it runs."""
+    return pto_passes(arch, check_addresses=False)
+
+
+FROM_PTO = {
+    "pto": Target("pto", _pipeline),
+    "cpp": Target("cpp", _pipeline, lambda module, options: emit(module)),
+    "ascend": Target("ascend", lambda options: _engine_passes(options.arch)),
+}
+"""What these levels mean when the input is PTO."""
+
+
+def load_pto(module: ModuleOp, arch: str | None = None) -> Kernel:
+    """Plan and synchronise `module` in place. Its own addresses and flags are kept."""
+    from tilewright.runtime.ascend import AscendEngine
+
+    engine = AscendEngine(run_passes(module, _engine_passes(arch)))
+    return Kernel(engine.signature, engine)

@@ -2,6 +2,7 @@
 
 from xdsl.passes import ModulePass
 
+from tilewright.targets.record import Target
 from tilewright.transforms.blockify.auto_blockify import AutoBlockifyPass
 from tilewright.transforms.inline import InlinePass
 from tilewright.transforms.pointers.passes import RaisePointersPass, RefineViewsPass, SplitPointersPass
@@ -18,3 +19,6 @@ def structured_passes(blockify: int = 1) -> list[ModulePass]:
         SplitPointersPass(),
         RefineViewsPass(),
     ]
+
+
+TTS = Target("tts", lambda options: structured_passes(options.blockify))

@@ -8,8 +8,8 @@ from xdsl.passes import ModulePass
 
 from tilewright.analysis.flow import operations
 from tilewright.errors import CompileError
-from tilewright.pipelines import run_passes
-from tilewright.pipelines.structured import structured_passes
+from tilewright.passes.runner import run_passes
+from tilewright.targets.structured import structured_passes
 from tilewright.transforms.cleanup import clean_up
 from tilewright.transforms.pointers.triton_shared_input import STRUCTURED_POINTERS
 from tilewright.transforms.pointers.triton_shared_output import respell_views
