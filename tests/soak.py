@@ -1,6 +1,6 @@
 """Runs the generated tests for as long as you like, and takes up an interrupted run where it stopped.
 
-    python tests/soak.py FOLDER --native 4900 --blockify 5000 --upstream 100 --mutated 50000
+    python tests/soak.py FOLDER --native 4900 --blockify 5000 --upstream 100 --ascend 5000 --mutated 50000
 
 FOLDER gets a log, and the input and the report of each fault. Seeds that failed are tried again.
 """
@@ -18,7 +18,7 @@ from support.isolation import Sandbox
 from support.mutation import compile_or_refuse, mutated_input
 from support.random_kernels import random_launch
 
-KINDS = ("native", "blockify", "upstream", "mutated")
+KINDS = ("native", "blockify", "upstream", "ascend", "mutated")
 
 
 def trial(kind, seed):
@@ -26,12 +26,18 @@ def trial(kind, seed):
     if kind == "mutated":
         text, target, blockify = mutated_input(seed)
         return text, f"to {target}", (compile_or_refuse, text, target, blockify)
-    launch = random_launch(Random(f"{kind} {seed}").choice)
+    # One seed is one kernel on every engine, unless it has f64, which Ascend has not.
+    draw = Random(seed).choice
+    launch = random_launch(draw)
+    while kind == "ascend" and "f64" in launch.text:
+        launch = random_launch(draw)
     if kind == "blockify":
         launch = launch._replace(blockify=2 + seed % 3)
+    engine = {"blockify": "reference", "ascend": ("a3", "a5")[seed % 2]}.get(kind, kind)
     setting = "blockified" if launch.blockify > 1 else "plain"
     setting += f", {launch.vector_bits}-bit vectors" * (kind == "native")
-    return launch.text, setting, (compare_engines, launch, "reference" if kind == "blockify" else kind)
+    setting += f", {engine}" * (kind == "ascend")
+    return launch.text, setting, (compare_engines, launch, engine)
 
 
 def soak(folder, counts):

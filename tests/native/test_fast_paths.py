@@ -174,3 +174,15 @@ def test_a_product_that_is_stored_in_part(is_also_reduced):
     if is_also_reduced:
         k.store(k.out + 8192 + k.pid() * 16 + k.arange(16), total.fold("addi", 1))
     assert_as_reference(k, [((2,), n, m) for n in (0, 1, 7, 12, 13, 29, 32) for m in (1, 64, 65, 128)])
+
+
+def test_a_flag_is_never_ahead_of_the_addition_before_it():
+    k = new_kernel()
+    flags = k.atomic("or", k.x + 1 + k.arange(8), 0, None, "acquire, gpu").fold("addi", 0)
+    k.store(k.out + k.pid(), k.atomic("or", k.x, 0, None, "acquire, gpu") - flags)
+    k.atomic("add", k.x, 1, None, "relaxed, gpu")
+    k.atomic("add", k.x + 1 + k.pid(), 1, None, "release, gpu")
+    counts, leads = np.zeros(9, np.int32), np.full(8, -1, np.int32)
+    tilewright.load(k.text())[8](counts, leads, 0, 0)
+    assert counts.tolist() == [8] + [1] * 8
+    assert (leads >= 0).all()

@@ -17,15 +17,20 @@ from tilewright.runtime.reference import load_reference
 from tilewright.targets import Options
 from tilewright.targets.driver import load_module
 
+# Read in any width, these words hold the least and the greatest integers.
+_ENDS = [0, 0x80000000, 0xFFFFFFFF, 0x7FFFFFFF, 0x7FFF8000, 0xFF007F80]
+
 
 @cache
 def _initial_data(pages):
     generator = np.random.default_rng(0)
 
     def integers(count):
-        return generator.integers(-(2**31), 2**31, count, np.int32) >> generator.integers(
-            0, 32, count, np.int32
-        )
+        numbers = generator.integers(-(2**31), 2**31, count, np.int32)
+        numbers >>= generator.integers(0, 32, count, np.int32)
+        for at, word in enumerate(_ENDS):
+            numbers[at::64] = np.uint32(word).view(np.int32)
+        return numbers
 
     reals = (generator.normal(size=PAGE) * 10 ** generator.uniform(-3, 3, PAGE)).astype(np.float32)
     reals[5::11] = np.resize([np.nan, np.inf, 0.0, -np.inf, -0.0, 1e-40, 3e38], len(reals[5::11]))
@@ -37,13 +42,14 @@ def _initial_data(pages):
         "reals": np.full(pages * PAGE, 7, np.float32),
         "own": integers(pages * PAGE),
         "counts": np.zeros(PAGE, np.int32),
+        "signals": np.zeros(PAGE, np.int32),
     }
 
 
 def _outcome(kernel, launch, data):
     arrays = {name: between_guards(array) for name, array in data.items()}
-    *others, own, counts = arrays.values()
-    kernel[launch.grid](*others, own, own, counts, launch.n, launch.m)
+    *others, own, counts, signals = arrays.values()
+    kernel[launch.grid](*others, own, own, counts, signals, launch.n, launch.m)
     return arrays
 
 
@@ -59,6 +65,8 @@ def compare_engines(launch, engine):
     expected = _outcome(load_reference(module, []), launch, data)
     if engine == "upstream":
         kernel = load_upstream(module, blockify=launch.blockify)
+    elif engine in ("a3", "a5"):
+        kernel = Options("ascend", launch.blockify, engine).load(module)
     else:
         short_parts = mock.patch.multiple(parts, PART_LINES=40, _MOST_LINES_IN_ONE=0)
         with short_parts if launch.in_parts else nullcontext():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from support.random_addresses import PAGE, Index, Place
 from support.random_values import BYTES, Block, Values, convert, count_of
+from support.random_wrapping import WIDTHS, resize
 from support.sketch import Sketch
 
 _SHAPES = [
@@ -15,6 +16,7 @@ _SHAPES = [
     *[(4, 8), (1, 16), (16, 1), (8, 2), (2, 32), (16, 16), (64, 4), (16, 64), (3, 5), (7, 48), (18, 12)],
     *[(2, 4, 4), (4, 1, 16), (2, 8, 32), (3, 4, 1), (2, 3, 6)],
     *[(256,), (512,), (2, 256), (4, 256), (1, 512)],
+    *[(4096,), (4096, 1), (1, 4096), (2, 2048), (2048, 2), (256, 16), (512, 8)],
 ]
 _GRIDS = [(1,), (3,), (2,), (5,), (3, 2), (2, 2, 2)]
 
@@ -73,6 +75,8 @@ class Statements(Values):
         return self.pick([self.k.own, self.k.alias]) + self.start
 
     def _own_access(self, element="i32"):
+        if element == "i32" and prod(self.shape) <= 256 and self.pick([False] * 4 + [True]):
+            return self.wrapping_access(self._own_page(), Index(self.flat_lanes(), prod(self.shape)))
         page = self._own_page() if element == "i32" else self._own_page().cast("tt.bitcast", f"*{element}")
         offset = self.distinct_offsets(count_of(element))
         return page + offset, self.live_lanes(offset, count_of(element))
@@ -121,29 +125,57 @@ class Statements(Values):
         if self.perhaps():
             self.show(self.held[-1] + self.integer(0))
 
+    def _ordering(self, semantics=("acq_rel", "relaxed", "acquire", "release")):
+        return f"{self.pick(semantics)}, {self.pick(['gpu', 'sys'])}"
+
     def _atomic(self):
         k, value = self.k, self.full(self.integer(0))
+        ordering = self._ordering()
         if self.pick([True, False]):
             offset = self.full(self.index(1).value + self.edge())
-            k.atomic("add", k.counts + offset, value, self.live_lanes(offset))
+            k.atomic("add", k.counts + offset, value, self.live_lanes(offset), ordering)
         elif self.pick([True, True, False]):
             pointer, mask = self._own_access()
-            old = k.atomic(self.pick(["add", "max", "umin", "xor", "exch"]), pointer, value, mask)
+            kind = self.pick(["add", "max", "umin", "xor", "exch", "min", "umax", "and", "or"])
+            old = k.atomic(kind, self.full(pointer), value, mask, ordering)
             self.show(k.where(mask, old, 0))
         else:
-            self.show(
-                k.compare_and_swap(self._own_page() + self.flat_lanes(), self.full(k.constant(0)), value)
-            )
+            pointer = self._own_page() + self.flat_lanes()
+            self.show(k.compare_and_swap(pointer, self.full(k.constant(0)), value, ordering))
 
     def _add_to_totals(self):
         """Programs add to one place, or to a few, and drop the old values."""
         k, value = self.k, self.integer(0)
         start = k.counts + self.one_of(lambda: k.n, lambda: k.pid() // 2 * 3, lambda: k.pid("y"))
-        if self.perhaps():
-            k.atomic("add", start + self.flat_lanes(), value, self.pick([self.within_row()[0], None]))
+        if prod(self.shape) < PAGE and self.perhaps():
+            mask = self.pick([self.within_row()[0], None])
+            k.atomic("add", start + self.flat_lanes(), value, mask, self._ordering())
         else:
             total = self.full(value).reshape(prod(self.shape)).fold("addi", 0)
-            k.atomic("add", start, total, self.one_of(lambda: None, self.condition))
+            k.atomic("add", start, total, self.one_of(lambda: None, self.condition), self._ordering())
+
+    def _publish(self):
+        """Each program adds to a total and then raises a flag, so the total is never behind the flags."""
+        k, total, flags = self.k, self.k.signals, self.k.signals + 1
+        acquires = self._ordering(["acquire", "acq_rel"])
+        raised = k.atomic("or", flags + k.arange(8), 0, None, acquires).fold("addi", 0)
+        is_behind = k.atomic("or", total, 0, None, self._ordering()) < raised
+        self.show(is_behind.cast("arith.extui", "i32"))
+        k.atomic("add", total, 1, None, self._ordering())
+        own = self.one_of(lambda: self.start // PAGE, lambda: k.pid() // 2)
+        k.atomic("add", flags + own, 1, None, self._ordering(["release", "acq_rel"]))
+
+    def _count_at_an_end(self):
+        """A loop whose counter comes up to the greatest integer, or starts at the least."""
+        k, element = self.k, self.pick(["i32", "i64"])
+        half, step = 1 << WIDTHS[element] - 1, self.pick([1, 4])
+        start = resize(k.m + 2 + k.pid() % 2, element) + self.pick([half - 16, -half])
+        stop = start + resize(k.binary("maxsi", k.constant(self.trip_count()), 0), element) * min(step, 2)
+
+        def body(i, total):
+            return [total * 3 + resize(i, "i32") + resize(i >> 31, "i32")]
+
+        self.show(k.loop(stop, [k.constant(0)], body, start, step)[0])
 
     def _loop(self, initial, body):
         k, count = self.k, self.k.constant(self.trip_count())
@@ -249,7 +281,7 @@ class Statements(Values):
         """Gives no values, so that it can be the whole of a region."""
         nested = [
             lambda: self._walk(depth),
-            self._accumulate_then_reduce,
+            lambda: self.one_of(*[self._accumulate_then_reduce] * 3, self._count_at_an_end),
             lambda: self._carry(depth),
             lambda: self._carry(depth),
             lambda: self._loop([], lambda i: self.statement(depth - 1)),
@@ -274,6 +306,8 @@ class Statements(Values):
         self.statement(2)
         for _ in range(self.pick([0] * 8 + [1, 2])):
             self._add_to_totals()
+        if self.pick([False] * 15 + [True]):
+            self._publish()
         return self.k.text()
 
 
@@ -281,6 +315,7 @@ def random_launch(pick):
     """`pick` chooses one item of a sequence. Earlier items make simpler kernels."""
     inputs = {"x": "*i32", "y": "*i32", "f": "*f32"}
     outputs = {"integers": "*i32", "reals": "*f32", "own": "*i32", "alias": "*i32", "counts": "*i32"}
+    outputs["signals"] = "*i32"
     grid = pick(_GRIDS)
     text = Statements(HoistingSketch(**inputs, **outputs, n="i32", m="i32"), pick, grid).kernel()
     n, m = pick([5, 1, 13, 32, 40]), pick([2, 3, 0, 1, -2])

@@ -2,10 +2,14 @@
 
 from math import prod
 
-from support.random_addresses import PAGE, PREDICATES, Addresses
+from support.random_addresses import PAGE, PREDICATES
+from support.random_wrapping import WIDTHS, Wrapping, ends_of, resize
 
 BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8}
-_INTEGER_OPS = "addi subi muli andi ori xori divsi divui remsi remui shli shrsi shrui minsi maxui".split()  # noqa: SIM905
+_INTEGER_OPS = [
+    *["addi", "subi", "muli", "andi", "ori", "xori", "divsi", "divui", "remsi", "remui"],
+    *["shli", "shrsi", "shrui", "minsi", "maxui", "maxsi", "minui"],
+]
 _LONG_ROW = 128
 _FLOAT_OPS = ["addf", "subf", "divf", "maximumf", "minimumf", "mulf"]
 
@@ -71,7 +75,7 @@ class Block:
         self.k.lines.append(text)
 
 
-class Values(Addresses):
+class Values(Wrapping):
     """`integer` gives `i32`, and `real` gives `f32`."""
 
     def read(self, place):
@@ -123,6 +127,7 @@ class Values(Addresses):
             lambda: self.read(self.place(self.pick([1, 1, 2]))),
             lambda: self._read_as(self.pick(list(BYTES))),
             lambda: Block(self, self.k.y).load(),
+            *[lambda: self.k.load(*self.wrapping_access(self.k.x), -1)] * 2,
         )
 
     def _folded(self, value, ops):
@@ -143,7 +148,10 @@ class Values(Addresses):
         if "f" in element:
             return convert(self._folded(convert(value % 32, element), ["addf", "maxnumf", "minimumf"]), "i32")
         return convert(
-            self._folded(convert(value, element), ["addi", "muli", "minsi", "maxui", "andi"]), "i32"
+            self._folded(
+                convert(value, element), ["addi", "muli", "minsi", "maxui", "andi", "maxsi", "minui"]
+            ),
+            "i32",
         )
 
     def _any_or_all(self, value):
@@ -179,6 +187,7 @@ class Values(Addresses):
     def _gathered(self, tile):
         axis = self.axis()
         at = self.full(self.k.binary("remui", self.index(1).value, self.shape[axis]))
+        at = resize(at, self.pick(["i32", "i64", "i16", *["i8"] * (self.shape[axis] <= 256)]))
         text = f"tt.gather {tile}[{at}] {{axis = {axis} : i32}} : ({tile.type}, {at.type}) -> {tile.type}"
         return self.k.op(text, self.shape, "i32")
 
@@ -195,7 +204,8 @@ class Values(Addresses):
     def _counted(self, tile):
         size = prod(self.shape)
         bins = self.k.binary("remui", tile, size).reshape(size)
-        return bins.apply(f"tt.histogram {bins}").reshape(*self.shape)
+        bins = resize(self.pick([bins, bins, tile.reshape(size)]), self.pick(list(WIDTHS)))
+        return bins.apply(f"tt.histogram {bins}", element="i32").reshape(*self.shape)
 
     def _factor(self, shape, element):
         *batch, rows, columns = range(len(shape))
@@ -216,6 +226,7 @@ class Values(Addresses):
             element = "i8" if c.element == "i32" else self.pick(["f32", "f16", "bf16"])
             depth = self.pick(
                 [depth for depth in (4, 1, 16, 3, 32) if depth * max(rows, columns) * prod(batch) <= 1024]
+                or [1]
             )
             a, b = (
                 self._factor((*batch, rows, depth), element),
@@ -224,15 +235,23 @@ class Values(Addresses):
         return self.k.op(f"tt.dot {a}, {b}, {c} : {a.type} * {b.type} -> {c.type}", self.shape, c.element)
 
     def _in_other_width(self, value):
-        element = self.pick(["i8", "i16", "i64"])
-        result = self.k.binary(
-            self.pick(_INTEGER_OPS), convert(value, element), convert(self._operand(), element)
+        k, element = self.k, self.pick(list(WIDTHS))
+
+        def at_an_end():
+            end = k.constant(self.pick(ends_of(element)), element)
+            return self.one_of(lambda: end, lambda: end + resize(self.index(0).value & 3, element))
+
+        left = resize(value, element, self.pick(["arith.extsi", "arith.extui"]))
+        left = self.one_of(lambda: left, lambda: k.where((value & 1) > 0, left, at_an_end()))
+        right = self.one_of(lambda: convert(self._operand(), element), at_an_end)
+        left, right = [left, right][:: self.pick([1, 1, -1])]
+        result = self.one_of(
+            *[lambda: k.binary(self.pick(_INTEGER_OPS), left, right)] * 3,
+            lambda: k.where(left.compare(self.pick(PREDICATES), right), left, 5),
         )
-        return (
-            result.cast("arith.extui", "i32")
-            if element != "i64" and self.perhaps()
-            else convert(result, "i32")
-        )
+        if element == "i64":
+            result = result ^ (result >> 32)
+        return resize(result, "i32", self.pick(["arith.extsi", "arith.extui"]))
 
     def _operand(self):
         return self.one_of(lambda: self.index(0).value, lambda: self.integer(0))
@@ -252,7 +271,7 @@ class Values(Addresses):
             lambda: self.pick([self._argmax, self._recurrence])(value),
             lambda: self._transposed(self.full(value)),
             lambda: self.pick([self._gathered, self._interleaved, self._counted])(self.full(value)),
-            lambda: self._in_other_width(value),
+            *[lambda: self._in_other_width(value)] * 2,
             *[lambda: k.where(self.within_row()[0], value, 0)] * (self.shape[-1] >= _LONG_ROW),
             lambda: convert(self.real(1), "i32") + value,
             *[product] * (len(self.shape) >= 2 and self.shape[-1] <= 64),

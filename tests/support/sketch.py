@@ -154,17 +154,17 @@ class Sketch:
         value = self.constant(value, pointer.element[len("!tt.ptr<") : -1])
         self.lines.append(f"tt.store {self._operands(pointer, value, mask)} : {pointer.type}")
 
-    def atomic(self, kind, pointer, value, mask=None):
+    def atomic(self, kind, pointer, value, mask=None, ordering="acq_rel, gpu"):
         value = self.constant(value).broadcast(pointer.shape)
         types = ", ".join([pointer.type, value.type, *[type_text(pointer.shape, "i1")] * (mask is not None)])
-        text = f"tt.atomic_rmw {kind}, acq_rel, gpu, {self._operands(pointer, value, mask)}"
+        text = f"tt.atomic_rmw {kind}, {ordering}, {self._operands(pointer, value, mask)}"
         return self.op(f"{text} : ({types}) -> {value.type}", value.shape, value.element)
 
-    def compare_and_swap(self, pointer, expected, value):
+    def compare_and_swap(self, pointer, expected, value, ordering="acq_rel, gpu"):
         operands = self._operands(pointer, self.constant(expected), self.constant(value))
         type = type_text(pointer.shape, "i32")
         return self.op(
-            f"tt.atomic_cas acq_rel, gpu, {operands} : ({pointer.type}, {type}, {type}) -> {type}",
+            f"tt.atomic_cas {ordering}, {operands} : ({pointer.type}, {type}, {type}) -> {type}",
             pointer.shape,
             "i32",
         )
@@ -187,15 +187,16 @@ class Sketch:
         self.lines.append("")
         return len(self.lines) - 1
 
-    def loop(self, count, initial, body):
+    def loop(self, count, initial, body, start=0, step=1):
         """`body(i, *carried)` returns the list of the next carried values."""
-        bounds = self.constant(0), self.constant(count), self.constant(1)
-        at, index, carried = self._open(), self.fresh((), "i32"), self._like(initial)
+        element = count.element if isinstance(count, Value) else "i32"
+        bounds = [self.constant(bound, element) for bound in (start, count, step)]
+        at, index, carried = self._open(), self.fresh((), element), self._like(initial)
         self._end_block("scf.yield", body(index, *carried))
         head = "scf.for {} = {} to {} step {}".format(index, *bounds)
         if initial:
             head += f" iter_args({_pairs(carried, initial)}) -> ({_types(initial)})"
-        return self._close(at, head + " : i32 {", initial)
+        return self._close(at, f"{head} : {element} {{", initial)
 
     def repeat(self, initial, condition, body):
         at, tested, carried = self._open(), self._like(initial), self._like(initial)

@@ -116,6 +116,14 @@ def _is_non_negative(form: Form) -> bool:
     return form.bounds is not None and form.bounds[0] >= 0
 
 
+def _is_far_from_the_sign_bit(bound: Form, elements: Form, width: int) -> bool:
+    """Whether `bound` is a constant that no tile of `elements` reaches if it crosses the sign bit."""
+    below, above = elements.reach
+    return bound.bounds is not None and 0 <= bound.bounds[0] <= bound.bounds[1] < (1 << width - 1) - (
+        above - below
+    )
+
+
 def _inequalities(name: str, left: Form, right: Form, type: Attribute) -> tuple[Inequality, ...]:
     """A comparison as inequalities, or none where those would not be exact."""
     width, ordering = bit_width(type), name[-2:]
@@ -124,11 +132,16 @@ def _inequalities(name: str, left: Form, right: Form, type: Attribute) -> tuple[
     if left.is_uniform:
         left, right, ordering = right, left, _MIRRORED[ordering]
     lanes = left + replace(right, start=ZERO) * -1
-    found = [
-        Inequality(lanes, right.start, type, strict, negated) for strict, negated in _ORDERINGS[ordering]
-    ]
+    bound = right.start
+    if overflows(replace(lanes, start=ZERO), width):
+        return ()
+    if ordering == "eq":
+        # Equality knows no sign, so either side may wrap round. Their distance is exact even then.
+        bound = (bound - lanes.start).wrapped(width)
+        lanes = replace(lanes, start=ZERO)
+    found = [Inequality(lanes, bound, type, strict, negated) for strict, negated in _ORDERINGS[ordering]]
     if name.startswith("u") and not (_is_non_negative(left) and _is_non_negative(right)):
-        if ordering not in ("lt", "le") or not _is_non_negative(right):
+        if ordering not in ("lt", "le") or not _is_far_from_the_sign_bit(right, left, width):
             return ()
         found.append(Inequality(left, ZERO, type, negated=True))
     return tuple(found)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from xdsl.dialects.builtin import IndexType, IntegerType, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.divisibility import trailing_zeros, trailing_zeros_of
 from tilewright.analysis.flow import ForwardAnalysis, Slot
 from tilewright.analysis.forms import Component, Form, Move, Term, long_axes
 from tilewright.analysis.polynomial import ONE, ZERO, Polynomial
@@ -18,7 +19,13 @@ from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_typ
 from tilewright.dialects.upstream import arith
 
 OFFSET_WIDTH = 32
-"""Arithmetic of at least this width is taken not to overflow in the middle of a tile. Narrower ones may."""
+"""Signed sums and products of at least this width are taken not to overflow within a tile.
+
+Nothing else is assumed: casts, narrower arithmetic and whatever is read as unsigned may wrap round anywhere.
+"""
+
+BATCHED_SCALAR = "auto_blockify_scalar"
+"""Marks a truncation of one scalar for each program, which blockify takes not to wrap between neighbours."""
 
 _LARGEST_POLYNOMIAL = 12
 _MOST_TERMS = 6
@@ -230,7 +237,14 @@ class OffsetAnalysis(ForwardAnalysis):
         return other + (chosen + other * -1) * condition.start if is_linear else None
 
     def _truncation(self, op: Operation, form: Form) -> Form | None:
-        return None if form.terms else form
+        """A cast may wrap round, so it keeps a form only where that cannot happen between two elements."""
+        width = bit_width(op.results[0].type)
+        if BATCHED_SCALAR in op.attributes:
+            return None if form.terms else form
+        if form.bounds is not None:
+            narrow = form.mapped(lambda polynomial: polynomial.wrapped(width))
+            return None if overflows(narrow, width) else narrow
+        return form if form.is_uniform or _stays_in_one_block(form, width) else None
 
     def _extension(self, op: Operation, form: Form) -> Form | None:
         source = op.operands[0]
@@ -279,6 +293,20 @@ def overflows(form: Form, width: int) -> bool:
     return least < -half or greatest >= half
 
 
+def _stays_in_one_block(form: Form, width: int) -> bool:
+    """Whether all elements lie in one aligned block, as those of `pid * BLOCK + arange(BLOCK)` do."""
+    if form.steps is None:
+        return False
+    zeros = width - 1
+    for atoms, factor in form.start.factors.items():
+        if atoms:
+            known = sum(trailing_zeros(atom) for atom in atoms if isinstance(atom, SSAValue))
+            zeros = min(zeros, known + trailing_zeros_of(factor))
+    first = form.start.factors.get((), 0) % (1 << zeros)
+    below, above = form.reach
+    return first + below >= 0 and first + above < 1 << zeros
+
+
 def _scaled(op: Operation, form: Form, factor: Polynomial) -> Form | None:
     """A narrow product is not spread over a term and other large parts: each might overflow on its own."""
     may_cancel = bool(form.terms) and (bool(form.start) or len(form.terms) > 1)
@@ -303,7 +331,7 @@ def _divisor(op: Operation, right: Form) -> int | None:
     if number is None or number < 0:
         return None
     if isinstance(op, (arith.ShRSIOp, arith.ShRUIOp)):
-        return 1 << number if number < 64 else None
+        return 1 << number if number < bit_width(op.results[0].type) else None
     if isinstance(op, arith.AndIOp):
         return None if number & (number + 1) else number + 1
     return number or None

@@ -76,6 +76,7 @@ _UNBOUNDED: dict[str, Action] = {
     "arith.shli": np.left_shift,
     **dict.fromkeys(("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast"), lambda x: x),
 }
+_WRAPPING_CASTS = ("arith.extui", "arith.trunci")
 _ABSORBING = {"arith.andi": 0, "arith.muli": 0, "arith.ori": -1}
 
 
@@ -153,6 +154,9 @@ def lanewise_marks(op: Operation, action: Action, *, scalars_overflow: bool) -> 
             exact = [plain(x).astype(np.int64) for x in operands]
             exact = [x if (mark := mark_of(y, "lost")) is None else x + mark for x, y in zip(exact, operands)]
             lost = unbounded(*exact) - result
+            if op.name in _WRAPPING_CASTS:
+                # These wrap by definition. Only a loss that no reading of the sign bit explains is a fault.
+                lost = lost * (scalars_overflow and (exact[0] + (1 << 32)) >> 33 != 0)
         return marked(result, lost=lost, unset=_unset_lanes(op, operands), origin=_origins(op, operands))
 
     return compute

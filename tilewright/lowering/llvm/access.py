@@ -91,7 +91,8 @@ class Access:
             if not (own and isinstance(own[-1], Column)):
                 offset = code.add(offset, code.resize(cursor.at(index, own), "i64"))
             elif has_runs(self.view) and (run := finder.find(index, own)):
-                offset, step = code.add(offset, code.resize(run.first, "i64")), code.add(step, run.step)
+                run = finder.widened(run)
+                offset, step = code.add(offset, run.first), code.add(step, run.step)
                 length = code.least(length, run.length)
             else:
                 return None

@@ -126,7 +126,7 @@ def _histogram(program: Program, op: tt.HistogramOp) -> None:
         result.store(cursor.point, constant(0, result.element))
     counts = _whole(program, op.result)
     for cursor, _ in Sweep(program, op, lengths_of(op.src), 1).steps():
-        place = code.resize(cursor.vector(op.src), "i64")
+        place = code.resize(cursor.vector(op.src), "i64", "zext")
         with code.when(
             code.all_of(
                 [code.compare("ult", place, counts.lengths[0]), not op.mask or cursor.vector(op.mask)]

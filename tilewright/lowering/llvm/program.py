@@ -51,6 +51,8 @@ class Program:
         self.totals: dict[Operation, Total] = {
             op: Total(op, target, code, self.arena) for op in final_additions(function)
         }
+        for position, total in enumerate(totals := list(self.totals.values())):
+            total.earlier = totals[:position]
         self.scalars: dict[SSAValue, Value] = {}
         self.buffers: dict[SSAValue, Buffer] = {}
         self.tails: dict[SSAValue, Index] = {}

@@ -51,12 +51,14 @@ class RunFinder:
         length = code.least(*(run.length for run in runs))
         if all(run.step == 0 for run in runs):
             return Run(first, 0, length)
-        # Offsets do not overflow within a tile, but narrower integers may well.
+        # Narrow integers wrap round too often to have runs.
         if bits_of(first.element) < 32 or bits_of(runs[-1].first.element) < 32:
             return None
         if op.name in ("arith.divsi", "arith.divui", "arith.remsi", "arith.remui") and runs[1].step == 0:
             within = code.least(length, self._until_next_multiple(*runs))
             return Run(first, 0 if "div" in op.name else 1, within)
+        if op.name in _RESIZES and bits_of(runs[0].first.element) < bits_of(first.element):
+            return self.widened(runs[0], "zext" if op.name == "arith.extui" else "sext")
         step = self._step(op, runs)
         return None if step is None else Run(first, step, length)
 
@@ -74,6 +76,17 @@ class RunFinder:
             return code.choose(runs[0].first, *steps[1:])
         return None
 
+    def widened(self, run: Run, extension: str = "sext") -> Run:
+        """`run` in `i64`, as far as it does not wrap round in its own type."""
+        code, step = self._code, run.step
+        first = code.resize(run.first, "i64", extension)
+        if step == 0 or run.first.element == "i64":
+            return run._replace(first=first)
+        low, high = (0, 2**32 - 1) if extension == "zext" else (-(2**31), 2**31 - 1)
+        room = code.choose(code.test("slt", step, 0), code.sub(first, low), code.sub(high, first))
+        size = code.fold("smax", code.fold("smax", step, code.sub(0, step)), 1)
+        return Run(first, step, code.least(run.length, code.add(code.binary("udiv", room, size), 1)))
+
     def _until_next_multiple(self, dividend: Run, divisor: Run) -> Index:
         code = self._code
         counts_up = code.all_of(
@@ -84,4 +97,6 @@ class RunFinder:
             ]
         )
         left = code.binary("sub", divisor.first, code.binary("srem", dividend.first, divisor.first))
-        return code.choose(counts_up, code.resize(left, "i64"), 1)
+        before_wrap = code.sub((1 << bits_of(left.element) - 1) - 1, dividend.first)
+        further = code.intrinsic("smin", code.sub(left, 1), before_wrap)
+        return code.choose(counts_up, code.add(code.resize(further, "i64"), 1), 1)

@@ -33,7 +33,7 @@ def final_additions(function: Operation) -> list[tts.AtomicRMWOp]:
             found.append(op)
         elif not all(map(is_pure, op.walk())):
             break
-    return found
+    return found[::-1]
 
 
 def _is_plain_addition(op: tts.AtomicRMWOp) -> bool:
@@ -47,6 +47,8 @@ class Total:
     """What one op has yet to add to memory, and where."""
 
     def __init__(self, op: tts.AtomicRMWOp, target: Target, code: Code, arena: Arena) -> None:
+        self.earlier: list[Total] = []
+        """Whoever sees this addition may rely on those that its program made before."""
         self._code, self._target, self._opcode = code, target, op.kind
         self._sum = arena.allocate(llvm_element(op.result.type, op), lengths_of(op.result))
         self._nothing = number(-0.0, op.result.type, op)
@@ -59,7 +61,8 @@ class Total:
         pairs = [(self._origin, origin), (self._is_on, constant(is_on, "i1"))]
         pairs += [(held, constant(new)) for axis in zip(self._axes, axes) for held, new in zip(*axis)]
         with code.when(code.any_of(code.compare("ne", held.get(), new) for held, new in pairs)):
-            self.flush()
+            for total in (*self.earlier, self):
+                total.flush()
             size = prod(self._sum.lengths)
             with code.loop(0, size, lanes := self._target.lanes_along(size)) as start:
                 self._sum.shaped(size).store((Column(start, lanes),), self._nothing)
@@ -77,3 +80,4 @@ class Total:
             code.emit(
                 f"atomicrmw {self._opcode} {address}, {self._sum.load(point)} seq_cst", self._sum.element
             )
+        self._is_on.set(0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import inf, nan
 
-from xdsl.dialects.builtin import f32, i1, i32
+from xdsl.dialects.builtin import f32, i1, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.dialects import pto, tt
@@ -90,7 +90,7 @@ def _histogram(core: Vector, op: tt.HistogramOp) -> None:
     counts = core.lanes(op.result).tile(0)
     core.fetch(op.operands)
     with core.each_lane([0] * len(shape), shape, "has no vector instruction") as lane:
-        number = code.index(core.lane(op.src, lane))
+        number = code.index(code.cast(core.lane(op.src, lane), i64, signed=False))
         is_live = core.lane(op.mask, lane) if op.mask else True
         with code.when(code.all(is_live, code.compare(0, "sle", number), code.compare(number, "slt", bins))):
             count = core.get_element([counts], number, i32)

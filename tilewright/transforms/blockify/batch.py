@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.offsets import BATCHED_SCALAR
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
+from tilewright.dialects.upstream import arith
 from tilewright.limits import MAX_TILE_ELEMENTS, MAX_TILE_RANK
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.edits import pass_on_attributes
@@ -87,6 +89,8 @@ class Batch:
     def adopt(self, op: Operation) -> None:
         """Insert `op` in place of the original, with those of its attributes that are still true."""
         pass_on_attributes(self.op, op)
+        if isinstance(op, arith.TruncIOp) and not shape_of(self.op.results[0].type):
+            op.attributes[BATCHED_SCALAR] = UnitAttr()
         self.define(*self.b.insert(op).results)
 
     def rebuild(

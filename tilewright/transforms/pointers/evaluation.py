@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from tilewright.analysis.forms import Component, Term, long_axes
 from tilewright.analysis.masks import Inequality
 from tilewright.analysis.polynomial import ONE, Polynomial
-from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.shapes import bit_width, element_of, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
 
@@ -116,14 +116,49 @@ class Evaluator:
         start, bound = (
             b.cast(self.scalar(p, inequality.type), INDEX) for p in (lanes.start, inequality.bound)
         )
-        rises, span = step > 0, step * lanes.shape[axis]
-        if rises != inequality.strict:
-            start = b.add(start, -1 if rises else 1)
-        # Clamped before the subtraction, which a bound near the end of its range would overflow.
-        low, high = (start, b.add(start, span)) if rises else (b.add(start, span), start)
-        clamped = b.binary(arith.MaxSIOp, b.binary(arith.MinSIOp, bound, high), low)
-        distance = b.sub(clamped, start) if rises else b.sub(start, clamped)
+        rises = step > 0
+        span = abs(step) * lanes.shape[axis]
+        includes_bound = rises != inequality.strict
+        if bit_width(inequality.type) < 64 or _is_narrow(lanes.start):
+            distance = _clamped_distance(b, start, bound, span if rises else -span, includes_bound)
+        else:
+            near, far = (start, bound) if rises else (bound, start)
+            distance = _saturated_distance(b, near, far, span, includes_bound)
         if abs(step) > 1:
             distance = b.binary(arith.DivUIOp, b.add(distance, abs(step) - 1), abs(step))
         lane = distance if inequality.repeat == 1 else b.mul(distance, inequality.repeat)
         return lane, rises != inequality.negated
+
+
+def _is_narrow(polynomial: Polynomial) -> bool:
+    """Whether the value is sure to be far from both ends of `i64`."""
+
+    def width(atom: Hashable) -> int:
+        assert isinstance(atom, SSAValue | Component)
+        is_widened = isinstance(atom, SSAValue) and isinstance(atom.owner, arith.ExtSIOp | arith.ExtUIOp)
+        return bit_width(atom.owner.operands[0].type if is_widened else atom.type)  # type: ignore[union-attr]
+
+    return (
+        sum(abs(factor) << sum(map(width, atoms)) for atoms, factor in polynomial.factors.items()) < 1 << 62
+    )
+
+
+def _clamped_distance(
+    b: TileBuilder, start: SSAValue, bound: SSAValue, span: int, inclusive: bool
+) -> SSAValue:
+    """How far `bound` lies from `start` in the direction of `span`, from zero to the length of `span`."""
+    rises = span > 0
+    if inclusive:
+        start = b.add(start, -1 if rises else 1)
+    # Clamped before the subtraction, which a bound near the end of its range would overflow.
+    low, high = (start, b.add(start, span)) if rises else (b.add(start, span), start)
+    clamped = b.binary(arith.MaxSIOp, b.binary(arith.MinSIOp, bound, high), low)
+    return b.sub(clamped, start) if rises else b.sub(start, clamped)
+
+
+def _saturated_distance(
+    b: TileBuilder, near: SSAValue, far: SSAValue, span: int, inclusive: bool
+) -> SSAValue:
+    """`far - near`, from zero to `span`, for any two numbers: the difference always fits when unsigned."""
+    distance = b.binary(arith.MinUIOp, b.sub(far, near), span - inclusive)
+    return b.select(b.compare("sle", near, far), b.add(distance, 1) if inclusive else distance, 0)
