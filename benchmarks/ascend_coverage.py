@@ -1,7 +1,8 @@
-"""How many recorded cases run on the ascend engine, and how many of them need no per-element scalar loop.
+"""How many recorded cases run on the ascend engine, and how many of them need no loop on the scalar unit.
 
     python benchmarks/ascend_coverage.py ../shared/corpus [--arch a5] [--blockify 4] [--every 10]
 
+The last column also counts the loops inside the device headers.
 A case that is neither right nor refused is named, and makes the exit status 1.
 """
 
@@ -13,6 +14,7 @@ from pathlib import Path
 from rich.progress import track
 
 import tilewright
+from tilewright.analysis.pto.scalar_loops import scalar_loops
 from tilewright.errors import CompileError
 from tilewright.passes.runner import run_passes
 from tilewright.runtime.ascend_triton import Host
@@ -20,10 +22,10 @@ from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
 from tilewright.runtime.introspect import signature_of
 from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.replay import replay
-from tilewright.targets.ascend import ascend_passes, scalar_loops
+from tilewright.targets.ascend import ascend_passes
 from tilewright.targets.pto import pto_passes
 
-COLUMNS = ("cases", "right", "refused", "wrong", "no scalar loop")
+COLUMNS = ("cases", "right", "refused", "wrong", "no loop of ours", "no scalar loop")
 
 
 def verdicts(folder: Path, arch: str, blockify: int) -> list[str]:
@@ -31,7 +33,7 @@ def verdicts(folder: Path, arch: str, blockify: int) -> list[str]:
     signature = signature_of(module)
     try:
         run_passes(module, ascend_passes(arch, blockify))
-        is_vectorised = not scalar_loops(module)
+        loops = scalar_loops(module)
         host = Host(signature, run_passes(module, pto_passes()))
         faults = replay(read_case(folder), Kernel(signature, host))
     except CompileError as error:
@@ -42,7 +44,8 @@ def verdicts(folder: Path, arch: str, blockify: int) -> list[str]:
     if faults:
         print(f"{folder}: {'; '.join(faults)}")
         return ["wrong"]
-    return ["right", *["no scalar loop"] * is_vectorised]
+    are_hidden = all(loop.is_hidden for loop in loops)
+    return ["right", *["no loop of ours"] * are_hidden, *["no scalar loop"] * (not loops)]
 
 
 def main() -> None:

@@ -36,6 +36,8 @@ PASSES = {
     "collapse-shape": "lowering.linalg.collapse:CollapseShapePass",
     "add-llvm-debug-info": "lowering.linalg.debug_info:AddDebugInfoPass",
     "tts-to-pto": "lowering.pto.to_pto:StructuredToPTOPass",
+    "tt-expand-remainder": "transforms.numerics.remainder:ExpandRemainderPass",
+    "pto-expand-scalars": "transforms.pto.expand_scalars:ExpandScalarsPass",
     "pto-infer-layout": "transforms.pto.infer_layout:InferLayoutPass",
     "pto-insert-sync": "transforms.pto.insert_sync:InsertSyncPass",
     "pto-lower-pipes": "transforms.pto.lower_pipes:LowerPipesPass",

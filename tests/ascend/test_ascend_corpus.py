@@ -5,9 +5,10 @@ from support.corpus import SHARED, case_id, cases, needs_shared, sample
 from support.recorded import assert_engine_replays
 
 import tilewright
+from tilewright.analysis.pto.scalar_loops import scalar_loops
 from tilewright.passes.runner import run_passes
 from tilewright.runtime.cases import KERNEL_FILE
-from tilewright.targets.ascend import ascend_passes, scalar_loops
+from tilewright.targets.ascend import ascend_passes
 
 pytestmark = needs_shared
 
@@ -55,7 +56,8 @@ def test_double_precision_is_refused_at_its_line(folder):
 
 @each_case(CLASSICS)
 def test_no_element_is_left_to_the_scalar_unit(folder):
-    assert scalar_loops(run_passes(tilewright.parse(folder / KERNEL_FILE), ascend_passes())) == []
+    loops = scalar_loops(run_passes(tilewright.parse(folder / KERNEL_FILE), ascend_passes()))
+    assert [loop for loop in loops if not loop.is_hidden] == []
 
 
 @pytest.mark.parametrize("source", sorted(SHARED.glob("reports/*.ttir")), ids=lambda path: path.stem)

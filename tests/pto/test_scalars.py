@@ -1,12 +1,14 @@
 """Scalar code and control flow on the scalar unit."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 from support.pto_programs import Program, Value
 
 import tilewright
+from tilewright.dtypes import DTYPES
 
 LOWEST = -(1 << 31)
 INF, NAN = math.inf, math.nan
@@ -159,3 +161,42 @@ def test_printing(capfd):
     k.line(f'pto.print ins("%.2lf\\n", {k.parameter(0.5, "f16")} : f16)')
     k.run()
     assert capfd.readouterr().out == "   -3% of %d\n0.50\n"
+
+
+def converted(name, source, target, number):
+    k, out = Program(), np.zeros(1, DTYPES[target])
+    given = k.parameter(np.array([number]).astype(DTYPES[source]))
+    value = k.define(f"pto.load_scalar {given}[{k.index(0)}] : {given.type} -> {source}", source)
+    stored(k, k.parameter(out), 0, k.define(f"arith.{name} {value} : {source} to {target}", target))
+    k.run()
+    return out.item(), tilewright.compile(k.text, to="cpp")
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "target", "number", "expected"),
+    [
+        ("extf", "bf16", "f32", -1.5, -1.5),
+        ("truncf", "f32", "bf16", 257.0, 256.0),
+        ("truncf", "f32", "bf16", 259.0, 260.0),
+        ("truncf", "f32", "bf16", 3.4e38, INF),
+        ("fptosi", "bf16", "i32", -2.5, -2),
+        ("sitofp", "i32", "bf16", (1 << 30) + (1 << 22) + 1, (1 << 30) + (1 << 23)),
+        ("uitofp", "i32", "f32", -256, (1 << 32) - 256),
+        ("uitofp", "i8", "f16", -1, 255),
+        ("uitofp", "i64", "f32", -(1 << 63) + (1 << 39) + 1, (1 << 63) + (1 << 40)),
+        ("fptoui", "f32", "i32", 4294967040.0, -256),
+        ("fptoui", "f32", "i64", float(3 << 62), -(1 << 62)),
+    ],
+)
+def test_casts_that_the_device_compiler_refuses(name, source, target, number, expected):
+    found, cpp = converted(name, source, target, number)
+    assert found == expected
+    floats, halves = (set(re.findall(rf"\b{type} (\w+) =", cpp)) for type in ("float", "bfloat16_t"))
+    assert floats.isdisjoint(re.findall(r"\b(?:uint\d+_t|bfloat16_t)\((\w+)\)", cpp))
+    assert halves.isdisjoint(re.findall(r"\b(?:float|int\d+_t)\((\w+)\)", cpp))
+    assert not re.search(r"(float|half|bfloat16_t)\(uint", cpp)
+
+
+def test_f64_is_refused():
+    with pytest.raises(tilewright.CompileError, match=r"'arith.extf' needs f64"):
+        converted("extf", "f32", "f64", 1.0)

@@ -48,10 +48,10 @@ def explain(module: ModuleOp, options: Options, as_json: bool) -> str:
 def _scalar_loops(module: ModuleOp, options: Options) -> dict[tuple[Position | None, str], str]:
     if options.arch is None:
         return {}
-    from tilewright.targets.ascend import scalar_loops
+    from tilewright.analysis.pto.scalar_loops import scalar_loops
 
     lowered = run_passes(module.clone(), find_target("pto").pipeline(options))
-    return {(position, op): reason for position, op, reason in scalar_loops(lowered)}
+    return {(loop.position, loop.op): loop.reason for loop in scalar_loops(lowered)}
 
 
 def _place(position: Position | None) -> dict[str, object]:

@@ -1,23 +1,19 @@
 """From Triton IR to `pto`, and on to C++ for an Ascend chip."""
 
-from typing import NamedTuple
-
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tilewright.errors import Position
 from tilewright.lowering.ascend_c import emit
-from tilewright.lowering.pto.code import PER_ELEMENT
 from tilewright.lowering.pto.contract import describe
 from tilewright.lowering.pto.to_pto import StructuredToPTOPass
 from tilewright.runtime.kernel import Engine
 from tilewright.runtime.signature import Signature
-from tilewright.syntax.diagnostics import source_position
 from tilewright.syntax.printer import print_module
 from tilewright.targets.pto import pto_passes
 from tilewright.targets.record import Options, Target
 from tilewright.targets.structured import structured_passes
 from tilewright.transforms import numerics
+from tilewright.transforms.numerics.remainder import ExpandRemainderPass
 
 _CHIP_MATH = ("exp", "log", "absf", "floor", "ceil", "trunc", "round", "roundeven", "copysign")
 
@@ -31,6 +27,7 @@ def ascend_passes(arch: str = "a3", blockify: int = 1) -> list[ModulePass]:
         numerics.WidenNarrowFloatsPass(),
         numerics.ExpandConversionsPass(keep=("f16", "bf16")),
         numerics.ExpandMathPass(keep=_CHIP_MATH),
+        ExpandRemainderPass(),
         StructuredToPTOPass(arch),
     ]
 
@@ -61,20 +58,3 @@ def _engine(module: ModuleOp, signature: Signature, options: Options) -> Engine:
 PTO = Target("pto", _to_pto, _pto_text)
 CPP = Target("cpp", _to_planned_pto, _cpp_text)
 ASCEND = Target("ascend", _to_planned_pto, _pto_text, _engine)
-
-
-class ScalarLoop(NamedTuple):
-    position: Position | None
-    op: str
-    reason: str
-
-
-def scalar_loops(lowered: ModuleOp) -> list[ScalarLoop]:
-    """The source ops that go through their tiles element by element, in what `ascend_passes` gave."""
-    marks = ((op, op.attributes.get(PER_ELEMENT)) for op in lowered.walk())
-    loops = (
-        ScalarLoop(source_position(op), *mark.data.split(" ", 1))
-        for op, mark in marks
-        if isinstance(mark, StringAttr)
-    )
-    return list(dict.fromkeys(loops))

@@ -7,6 +7,7 @@ from tilewright.lowering.ascend_c import emit
 from tilewright.passes.runner import run_passes
 from tilewright.runtime.kernel import Kernel
 from tilewright.targets.record import Options, Target
+from tilewright.transforms.pto.expand_scalars import ExpandScalarsPass
 from tilewright.transforms.pto.infer_layout import InferLayoutPass
 from tilewright.transforms.pto.insert_sync import InsertSyncPass
 from tilewright.transforms.pto.legalize import LegalizePass
@@ -34,6 +35,7 @@ def pto_passes(
         PairPipesPass(),
         InferLayoutPass() if infer_layout else None,
         LegalizePass(),
+        ExpandScalarsPass(),
         PlanMemoryPass(),
         ResolveReservedBuffersPass(),
         InsertSyncPass() if insert_sync else None,

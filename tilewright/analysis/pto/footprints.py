@@ -36,6 +36,7 @@ class Footprints:
 
     def __init__(self, function: func.FuncOp, origins: Origins) -> None:
         self._origins = origins
+        self._arch = pto.arch_of(function)
         module = function.parent_op()
         self._arguments_alias = module is not None and any(
             pto.MAY_ALIAS_ATTRIBUTE in op.attributes for op in module.regions[0].ops
@@ -58,12 +59,14 @@ class Footprints:
                 for root in origins.roots(op.tile):
                     self._moved[root].add(Footprint(pto.space_of(op.tile.type)))
 
-    def of(self, op: pto.Instruction) -> Iterator[tuple[Footprint, bool]]:
-        """Each footprint of `op`, and whether it writes there."""
+    def of(self, op: pto.Instruction, pipe: str) -> Iterator[tuple[Footprint, bool]]:
+        """Each footprint of what `op` does on `pipe`, and whether it writes there."""
+        if isinstance(op, pto.RowBroadcastOp) and op.spreads_to_fixed_scratch(self._arch):
+            yield Footprint("vec", _blocks(pto.A3_SCRATCH_START, op.headroom(self._arch))), True
         if isinstance(op, pto.TFreeOp) and not op.end.slot_buffer:
             # From here on, the other core may overwrite the slot.
             yield self._slots(op.end, op.direction, None), True
-        for value, written in op.accesses():
+        for value, written in op.accesses_on(pipe):
             if value not in self._known:
                 self._known[value] = set(self._of_value(value))
             yield from ((footprint, written) for footprint in self._known[value])
@@ -163,6 +166,9 @@ class Box(NamedTuple):
 def global_box(op: pto.Instruction, origins: Origins) -> Box | None:
     """What a tile load or store covers, if its sizes and strides are constant."""
     if not isinstance(op, pto.TLoadOp | pto.TStoreOp):
+        return None
+    # An atomic may publish what lies beside it, so it keeps its place among all accesses to its memory.
+    if isinstance(op, pto.TStoreOp) and op.atomicType.data != "atomic_none":
         return None
     view = op.src if isinstance(op, pto.TLoadOp) else op.dst
     if not isinstance(part := view.owner, pto.PartitionViewOp):

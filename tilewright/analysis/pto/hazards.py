@@ -47,9 +47,10 @@ class Hazards:
         self, ops: list[pto.Instruction], footprints: Footprints, origins: Origins, arch: str, first_bit: int
     ) -> None:
         self.accesses: dict[pto.Instruction, list[Access]] = {}
+        self.arch = arch
         self.by_bit: dict[int, Access] = {}
         self.on_pipe = [0] * len(pto.PIPES)
-        touched = {op: list(footprints.of(op)) for op in ops}
+        touched: dict[Access, list[tuple[Footprint, bool]]] = {}
         users: dict[Footprint, int] = defaultdict(int)
         writers: dict[Footprint, int] = defaultdict(int)
         for op in ops:
@@ -59,7 +60,8 @@ class Hazards:
                 self.by_bit[access.bit] = access
                 self.accesses[op].append(access)
                 self.on_pipe[access.pipe] |= 1 << access.bit
-                for footprint, written in touched[op]:
+                touched[access] = list(footprints.of(op, pipe))
+                for footprint, written in touched[access]:
                     users[footprint] |= 1 << access.bit
                     writers[footprint] |= written << access.bit
         # For each footprint, what conflicts with reading it and with writing it.
@@ -73,7 +75,7 @@ class Hazards:
                 own_pipe = (
                     self.on_pipe[access.pipe] if pto.finishes_in_order(arch, pto.PIPES[access.pipe]) else 0
                 )
-                for footprint, written in touched[op]:
+                for footprint, written in touched[access]:
                     if footprint.is_global:
                         access.global_conflicts |= conflicts[footprint][written] & ~own_pipe
                     else:

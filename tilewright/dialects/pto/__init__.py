@@ -12,8 +12,10 @@ from tilewright.dialects.pto.front_end_pipes import *
 from tilewright.dialects.pto.generators import *
 from tilewright.dialects.pto.indexed import *
 from tilewright.dialects.pto.instruction import *
+from tilewright.dialects.pto.limits import *
 from tilewright.dialects.pto.matmul import *
 from tilewright.dialects.pto.movement import *
+from tilewright.dialects.pto.operands import *
 from tilewright.dialects.pto.pipes import *
 from tilewright.dialects.pto.sync import *
 from tilewright.dialects.pto.system import *

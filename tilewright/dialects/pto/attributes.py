@@ -23,13 +23,15 @@ class KeywordAttr(Data[str]):
 
     @classmethod
     def parse_case(cls, parser: AttrParser) -> str:
-        """A bare case, its position in `CASES`, or the whole attribute."""
+        """A bare case, its position in `CASES` with or without a type, or the whole attribute."""
         start = parser.pos
         if parser._current_token.kind is MLIRTokenKind.HASH_IDENT:
             attribute = parser.parse_attribute()
             case = attribute.data if isinstance(attribute, KeywordAttr) else None
         elif (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
             case = dict(enumerate(cls.CASES)).get(number)
+            if parser.parse_optional_punctuation(":"):
+                parser.parse_type()
         else:
             case = parser.parse_optional_identifier_or_str_literal()
         if case not in cls.CASES:

@@ -8,8 +8,11 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def
 from xdsl.printer import Printer
 
+from tilewright.dialects.pto import detours, limits
 from tilewright.dialects.pto.families import BinaryOp, BinaryOptionalScratchOp, UnaryOp, UnaryScratchOp
 from tilewright.dialects.pto.instruction import NUMBER, TILE, TileOp
+from tilewright.dialects.pto.limits import Limit
+from tilewright.dialects.pto.operands import tile_of
 from tilewright.dialects.pto.rules import (
     FLOATS,
     NUMBERS,
@@ -63,6 +66,7 @@ class TExpandsOp(TileOp):
         same_element("scalar dst"),
         elements("dst", "i16 i32 f16 bf16 f32", NUMBERS),
     )
+    LIMITS: ClassVar = (limits.fills_whole_rows,)
 
     def __init__(self, scalar: SSAValue, dst: SSAValue) -> None:
         super().__init__(operands=[scalar, dst])
@@ -71,11 +75,26 @@ class TExpandsOp(TileOp):
 class RowBroadcastOp(BinaryOptionalScratchOp):
     """Combines a tile with one value for each row: a column-major column, or rows of 32 bytes that repeat."""
 
+    LIMITS: ClassVar = (limits.row_broadcast_fits, limits.short_rows_have_one_pitch)
+
     def uses_fixed_scratch(self) -> bool:
         return self.tmp is None
 
+    def spreads_to_fixed_scratch(self, arch: str) -> bool:
+        """Whether the op writes the top of the vector buffer and reads it back, as the next one may too."""
+        has_column = any(tile_of(each).blayout == "col_major" for each in (self.src0, self.src1))
+        return arch == "a3" and self.tmp is None and has_column
 
-TRowExpandOp = UnaryOp.define("trowexpand", "`dst[i, j] = src[i, 0]`.", *_per_row(NUMBERS))
+
+class ColumnBroadcastOp(BinaryOp):
+    """Combines a tile with one value for each column."""
+
+    LIMITS: ClassVar = (limits.column_broadcast_fits,)
+
+
+TRowExpandOp = UnaryOp.define(
+    "trowexpand", "`dst[i, j] = src[i, 0]`.", *_per_row(NUMBERS), detours.ROW_EXPANSION
+)
 TRowExpandAddOp = RowBroadcastOp.define(
     "trowexpandadd",
     "`dst = src0 + src1`, where one input has a value for each row.",
@@ -111,33 +130,43 @@ TRowExpandExpdifOp = RowBroadcastOp.define(
 )
 
 TColExpandOp = UnaryOp.define("tcolexpand", "`dst[i, j] = src[0, j]`.", *_per_column(NUMBERS))
-TColExpandAddOp = BinaryOp.define(
+TColExpandAddOp = ColumnBroadcastOp.define(
     "tcolexpandadd", "`dst[i, j] = src0[i, j] + src1[0, j]`.", *_per_column(WORDS, WORDS_AND_BYTES)
 )
-TColExpandSubOp = BinaryOp.define(
+TColExpandSubOp = ColumnBroadcastOp.define(
     "tcolexpandsub", "`dst[i, j] = src0[i, j] - src1[0, j]`.", *_per_column(WORDS, WORDS_AND_BYTES)
 )
-TColExpandMulOp = BinaryOp.define(
+TColExpandMulOp = ColumnBroadcastOp.define(
     "tcolexpandmul", "`dst[i, j] = src0[i, j] * src1[0, j]`.", *_per_column(WORDS, WORDS_AND_BYTES)
 )
-TColExpandDivOp = BinaryOp.define(
+TColExpandDivOp = ColumnBroadcastOp.define(
     "tcolexpanddiv", "`dst[i, j] = src0[i, j] / src1[0, j]`.", *_per_column(FLOATS)
 )
-TColExpandMaxOp = BinaryOp.define(
+TColExpandMaxOp = ColumnBroadcastOp.define(
     "tcolexpandmax", "`dst[i, j] = max(src0[i, j], src1[0, j])`.", *_per_column(WORDS, WORDS_AND_BYTES)
 )
-TColExpandMinOp = BinaryOp.define(
+TColExpandMinOp = ColumnBroadcastOp.define(
     "tcolexpandmin", "`dst[i, j] = min(src0[i, j], src1[0, j])`.", *_per_column(WORDS, WORDS_AND_BYTES)
 )
-TColExpandExpdifOp = BinaryOp.define(
+TColExpandExpdifOp = ColumnBroadcastOp.define(
     "tcolexpandexpdif", "`dst[i, j] = exp(src0[i, j] - src1[0, j])`.", *_per_column(FLOATS)
 )
 
 _ROW_REDUCTION = (laid_out("src", ROW_MAJOR), signed_on_a3("src"), _one_valid_column)
-TRowSumOp = UnaryScratchOp.define("trowsum", "The sum of each row.", *_along(0, WORDS), *_ROW_REDUCTION)
-TRowProdOp = UnaryScratchOp.define("trowprod", "The product of each row.", *_along(0, WORDS), *_ROW_REDUCTION)
-TRowMaxOp = UnaryScratchOp.define("trowmax", "The maximum of each row.", *_along(0, WORDS), *_ROW_REDUCTION)
-TRowMinOp = UnaryScratchOp.define("trowmin", "The minimum of each row.", *_along(0, WORDS), *_ROW_REDUCTION)
+_ROW_SUM = (limits.row_reduction_has_scratch(pairwise=True), detours.INTEGER_ROW_REDUCTION)
+_ROW_EXTREME = (limits.row_reduction_has_scratch(pairwise=False), detours.INTEGER_ROW_REDUCTION)
+TRowSumOp = UnaryScratchOp.define(
+    "trowsum", "The sum of each row.", *_along(0, WORDS), *_ROW_REDUCTION, *_ROW_SUM
+)
+TRowProdOp = UnaryScratchOp.define(
+    "trowprod", "The product of each row.", *_along(0, WORDS), *_ROW_REDUCTION, detours.BY_ROW
+)
+TRowMaxOp = UnaryScratchOp.define(
+    "trowmax", "The maximum of each row.", *_along(0, WORDS), *_ROW_REDUCTION, *_ROW_EXTREME
+)
+TRowMinOp = UnaryScratchOp.define(
+    "trowmin", "The minimum of each row.", *_along(0, WORDS), *_ROW_REDUCTION, *_ROW_EXTREME
+)
 _ROW_ARG = (_IN_VEC, elements("src", WORDS), elements("dst", "i32"), same_valid(_DATA, axes=(0,)))
 TRowArgMaxOp = UnaryScratchOp.define(
     "trowargmax", "The index of the maximum of each row.", *_ROW_ARG, *_ROW_REDUCTION
@@ -170,11 +199,15 @@ class TColSumOp(TileOp):
     dst = operand_def(TILE)
     isBinary = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
     RULES: ClassVar = _per_column(WORDS, NUMBERS)
+    LIMITS: ClassVar = (limits.column_sum_has_scratch,)
 
     def __init__(self, src: SSAValue, dst: SSAValue, *, tmp: SSAValue | None = None) -> None:
         super().__init__(
             operands=[src, tmp, dst], properties={"isBinary": BoolAttr.from_bool(tmp is not None)}
         )
+
+    def limits_on(self, arch: str) -> list[Limit]:
+        return super().limits_on(arch) if self.isBinary.value.data else []
 
     def print_inner_attributes(self, printer: Printer) -> bool:
         if self.tmp:

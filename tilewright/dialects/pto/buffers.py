@@ -26,12 +26,11 @@ from xdsl.traits import Pure
 from tilewright.dialects.forms import require
 from tilewright.dialects.pto.attributes import LayoutAttr, TileBufConfigAttr
 from tilewright.dialects.pto.instruction import TILE, parse_type_or_tile
-from tilewright.dialects.pto.movement import constant_of
+from tilewright.dialects.pto.operands import constant_of, tile_of
 from tilewright.dialects.pto.types import (
     PartitionTensorViewType,
     PtrType,
     TensorViewType,
-    Tile,
     TileBufType,
     element_type_of,
     tile_of_type,
@@ -44,21 +43,6 @@ _SEGMENTS = AttrSizedOperandSegments(as_property=True)
 def _parse_indices(parser: Parser) -> list[SSAValue]:
     operands = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_unresolved_operand)
     return [parser.resolve_operand(operand, IndexType()) for operand in operands]
-
-
-def tile_of(value: SSAValue) -> Tile:
-    """The tile that an on-chip value is. A memref has the layout that the op which made it gives."""
-    tile = tile_of_type(value.type)
-    assert tile is not None
-    if isinstance(op := value.owner, BindTileOp | PointerCastOp):
-        valid = tuple(
-            None if given else size for given, size in zip((op.valid_row, op.valid_col), tile.shape)
-        )
-        tile = tile._replace(valid=valid)
-        if config := op.config:
-            blayout, slayout, fractal, pad, compact = (field.data for field in config.parameters)  # type: ignore[attr-defined]
-            return tile._replace(blayout=blayout, slayout=slayout, fractal=fractal, pad=pad, compact=compact)
-    return tile
 
 
 @irdl_op_definition

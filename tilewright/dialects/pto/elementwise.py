@@ -6,6 +6,7 @@ from typing import ClassVar
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def
 
+from tilewright.dialects.pto import detours, limits
 from tilewright.dialects.pto.attributes import CmpAttr
 from tilewright.dialects.pto.families import (
     BinaryOp,
@@ -16,6 +17,7 @@ from tilewright.dialects.pto.families import (
     UnaryOp,
 )
 from tilewright.dialects.pto.instruction import NUMBER, TILE, TileOp
+from tilewright.dialects.pto.operands import tile_of
 from tilewright.dialects.pto.rules import (
     FLOATS,
     INTEGERS,
@@ -24,6 +26,7 @@ from tilewright.dialects.pto.rules import (
     WORDS_AND_BYTES,
     OperandTypes,
     Rule,
+    element_kind,
     elements,
     located,
     row_major,
@@ -32,7 +35,7 @@ from tilewright.dialects.pto.rules import (
     signed_on_a3,
     tiles_named,
 )
-from tilewright.dialects.pto.types import space_of
+from tilewright.dialects.pto.types import byte_width, element_type_of, space_of
 
 _DATA = "src src0 src1 src2 dst"
 _SAME_VALID = same_valid(_DATA)
@@ -56,6 +59,12 @@ def _rows_of(a3: str, a5: str | None = None) -> tuple[Rule, ...]:
     return *_over(a3, a5), row_major(_DATA)
 
 
+# For the ops that a3 writes as one of its own instructions, repeated.
+_REPEATED = limits.rows_with_gaps_fit
+# For those that it starts by filling `dst` with the scalar.
+_FILLS_FIRST = limits.apart("dst", "src")
+
+
 def _within_destination(operands: OperandTypes, arch: str) -> Iterator[str]:
     for _, dst in tiles_named(operands, "dst"):
         for name, source in tiles_named(operands, "src0 src1"):
@@ -63,34 +72,44 @@ def _within_destination(operands: OperandTypes, arch: str) -> Iterator[str]:
                 yield f"needs the valid part of {name} to lie within that of dst"
 
 
-TAbsOp = UnaryOp.define("tabs", "`dst = abs(src)`.", *_rows_of(FLOATS))
-TExpOp = UnaryOp.define("texp", "`dst = exp(src)`.", *_rows_of(FLOATS))
-TLogOp = UnaryOp.define("tlog", "`dst = log(src)`.", *_rows_of(FLOATS))
-TNegOp = UnaryOp.define("tneg", "`dst = -src`.", *_over(WORDS, NUMBERS))
-TNotOp = UnaryOp.define("tnot", "`dst = ~src`.", *_bits_of("i16", INTEGERS))
-TRecipOp = UnaryOp.define("trecip", "`dst = 1 / src`.", *_rows_of(FLOATS))
-TReluOp = UnaryOp.define("trelu", "`dst = max(src, 0)`.", *_rows_of("i32 f16 f32"))
-TSqrtOp = UnaryOp.define("tsqrt", "`dst = sqrt(src)`.", *_rows_of(FLOATS))
+TAbsOp = UnaryOp.define("tabs", "`dst = abs(src)`.", *_rows_of(FLOATS), _REPEATED)
+TExpOp = UnaryOp.define("texp", "`dst = exp(src)`.", *_rows_of(FLOATS), _REPEATED)
+TLogOp = UnaryOp.define("tlog", "`dst = log(src)`.", *_rows_of(FLOATS), _REPEATED)
+TNegOp = UnaryOp.define("tneg", "`dst = -src`.", *_over(WORDS, NUMBERS), _REPEATED)
+TNotOp = UnaryOp.define("tnot", "`dst = ~src`.", *_bits_of("i16", INTEGERS), _REPEATED)
+TRecipOp = UnaryOp.define("trecip", "`dst = 1 / src`.", *_rows_of(FLOATS), _FILLS_FIRST)
+TReluOp = UnaryOp.define("trelu", "`dst = max(src, 0)`.", *_rows_of("i32 f16 f32"), _REPEATED)
+TSqrtOp = UnaryOp.define("tsqrt", "`dst = sqrt(src)`.", *_rows_of(FLOATS), _REPEATED)
 
-TAddOp = BinaryOp.define("tadd", "`dst = src0 + src1`.", *_rows_of(WORDS, NUMBERS))
-TSubOp = BinaryOp.define("tsub", "`dst = src0 - src1`.", *_rows_of(WORDS, WORDS_AND_BYTES))
-TMulOp = BinaryOp.define("tmul", "`dst = src0 * src1`.", *_rows_of(WORDS))
-TDivOp = BinaryOp.define("tdiv", "`dst = src0 / src1`.", *_rows_of(FLOATS, WORDS))
-TFModOp = BinaryOp.define("tfmod", "`dst = fmod(src0, src1)`.", *_rows_of("f32", WORDS))
-TMaxOp = BinaryOp.define("tmax", "`dst = max(src0, src1)`.", *_rows_of(WORDS, WORDS_AND_BYTES))
-TMinOp = BinaryOp.define("tmin", "`dst = min(src0, src1)`.", *_rows_of(WORDS, WORDS_AND_BYTES))
-TAndOp = BinaryOp.define("tand", "`dst = src0 & src1`.", *_bits_of("i8 i16", INTEGERS))
-TOrOp = BinaryOp.define("tor", "`dst = src0 | src1`.", *_bits_of("i8 i16", INTEGERS))
-TShlOp = BinaryOp.define("tshl", "`dst = src0 << src1`.", *_bits_of(INTEGERS))
-TShrOp = BinaryOp.define("tshr", "`dst = src0 >> src1`.", *_bits_of(INTEGERS))
-TXorOp = BinaryScratchOp.define("txor", "`dst = src0 ^ src1`.", *_bits_of("i8 i16", INTEGERS))
+TAddOp = BinaryOp.define("tadd", "`dst = src0 + src1`.", *_rows_of(WORDS, NUMBERS), _REPEATED)
+TSubOp = BinaryOp.define("tsub", "`dst = src0 - src1`.", *_rows_of(WORDS, WORDS_AND_BYTES), _REPEATED)
+TMulOp = BinaryOp.define("tmul", "`dst = src0 * src1`.", *_rows_of(WORDS), _REPEATED)
+TDivOp = BinaryOp.define("tdiv", "`dst = src0 / src1`.", *_rows_of(FLOATS, WORDS), _REPEATED)
+TFModOp = BinaryOp.define(
+    "tfmod",
+    "`dst = src0 - trunc(src0 / src1) * src1`, with each step rounded, so not the exact remainder.",
+    *_rows_of("f32", WORDS),
+    limits.apart("dst", "src0 src1"),
+)
+TMaxOp = BinaryOp.define("tmax", "`dst = max(src0, src1)`.", *_rows_of(WORDS, WORDS_AND_BYTES), _REPEATED)
+TMinOp = BinaryOp.define("tmin", "`dst = min(src0, src1)`.", *_rows_of(WORDS, WORDS_AND_BYTES), _REPEATED)
+TAndOp = BinaryOp.define("tand", "`dst = src0 & src1`.", *_bits_of("i8 i16", INTEGERS), _REPEATED)
+TOrOp = BinaryOp.define("tor", "`dst = src0 | src1`.", *_bits_of("i8 i16", INTEGERS), _REPEATED)
+TShlOp = BinaryOp.define("tshl", "`dst = src0 << src1`.", *_bits_of(INTEGERS), detours.BY_ELEMENT)
+TShrOp = BinaryOp.define("tshr", "`dst = src0 >> src1`.", *_bits_of(INTEGERS), detours.BY_ELEMENT)
+TXorOp = BinaryScratchOp.define(
+    "txor", "`dst = src0 ^ src1`.", *_bits_of("i8 i16", INTEGERS), limits.apart("tmp", "src0 src1 dst")
+)
 TRemOp = BinaryScratchOp.define(
     "trem",
-    "`dst = src0 mod src1`, with the divisor's sign.",
+    "`dst = src0 - floor(src0 / src1) * src1`, with each step rounded, and then given the divisor's sign.",
     *_rows_of("i32 f32", WORDS),
+    limits.apart("dst", "src0 src1"),
     same_element("tmp dst"),
 )
-TPReluOp = BinaryScratchOp.define("tprelu", "`dst = src0 > 0 ? src0 : src0 * src1`.", *_rows_of(FLOATS))
+TPReluOp = BinaryScratchOp.define(
+    "tprelu", "`dst = src0 > 0 ? src0 : src0 * src1`.", *_rows_of(FLOATS), limits.apart("dst", "src0")
+)
 TAddCOp = TernaryOp.define("taddc", "`dst = src0 + src1 + src2`.", *_rows_of(WORDS, NUMBERS))
 TSubCOp = TernaryOp.define("tsubc", "`dst = src0 - src1 + src2`.", *_rows_of(WORDS, WORDS_AND_BYTES))
 
@@ -100,17 +119,25 @@ TPartMaxOp = BinaryOp.define("tpartmax", "`tmax` that copies where only one inpu
 TPartMinOp = BinaryOp.define("tpartmin", "`tmin` that copies where only one input is valid.", *_PARTIAL)
 TPartMulOp = BinaryOp.define("tpartmul", "`tmul` that copies where only one input is valid.", *_PARTIAL)
 
-TAddSOp = ScalarOp.define("tadds", "`dst = src + scalar`.", *_over(WORDS, NUMBERS))
-TSubSOp = ScalarOp.define("tsubs", "`dst = src - scalar`.", *_over(WORDS, NUMBERS))
-TMulSOp = ScalarOp.define("tmuls", "`dst = src * scalar`.", *_over(WORDS, NUMBERS))
-TFModSOp = ScalarOp.define("tfmods", "`dst = fmod(src, scalar)`.", *_rows_of("f32", WORDS))
-TMaxSOp = ScalarOp.define("tmaxs", "`dst = max(src, scalar)`.", *_over(WORDS, WORDS_AND_BYTES))
-TMinSOp = ScalarOp.define("tmins", "`dst = min(src, scalar)`.", *_over(WORDS, NUMBERS))
-TAndSOp = ScalarOp.define("tands", "`dst = src & scalar`.", *_bits_of("i8 i16", INTEGERS))
-TOrSOp = ScalarOp.define("tors", "`dst = src | scalar`.", *_bits_of("i8 i16", INTEGERS))
-TShlSOp = ScalarOp.define("tshls", "`dst = src << scalar`.", *_bits_of("i16 i32", INTEGERS))
-TShrSOp = ScalarOp.define("tshrs", "`dst = src >> scalar`.", *_bits_of("i16 i32", INTEGERS))
-TLReluOp = ScalarOp.define("tlrelu", "`dst = src > 0 ? src : src * scalar`.", *_over(FLOATS))
+TAddSOp = ScalarOp.define("tadds", "`dst = src + scalar`.", *_over(WORDS, NUMBERS), _REPEATED)
+TSubSOp = ScalarOp.define(
+    "tsubs", "`dst = src - scalar`.", *_over(WORDS, NUMBERS), limits.subtrahend_is_a_float, _REPEATED
+)
+TMulSOp = ScalarOp.define("tmuls", "`dst = src * scalar`.", *_over(WORDS, NUMBERS), _REPEATED)
+TFModSOp = ScalarOp.define(
+    "tfmods", "`tfmod` by a scalar.", *_rows_of("f32", WORDS), limits.apart("dst", "src")
+)
+TMaxSOp = ScalarOp.define("tmaxs", "`dst = max(src, scalar)`.", *_over(WORDS, WORDS_AND_BYTES), _REPEATED)
+TMinSOp = ScalarOp.define("tmins", "`dst = min(src, scalar)`.", *_over(WORDS, NUMBERS), _REPEATED)
+TAndSOp = ScalarOp.define(
+    "tands", "`dst = src & scalar`.", *_bits_of("i8 i16", INTEGERS), _FILLS_FIRST, limits.fills_whole_rows
+)
+TOrSOp = ScalarOp.define(
+    "tors", "`dst = src | scalar`.", *_bits_of("i8 i16", INTEGERS), _FILLS_FIRST, limits.fills_whole_rows
+)
+TShlSOp = ScalarOp.define("tshls", "`dst = src << scalar`.", *_bits_of("i16 i32", INTEGERS), _REPEATED)
+TShrSOp = ScalarOp.define("tshrs", "`dst = src >> scalar`.", *_bits_of("i16 i32", INTEGERS), _REPEATED)
+TLReluOp = ScalarOp.define("tlrelu", "`dst = src > 0 ? src : src * scalar`.", *_over(FLOATS), _REPEATED)
 TAxpyOp = ScalarOp.define(
     "taxpy",
     "`dst = dst + src * scalar`.",
@@ -118,11 +145,18 @@ TAxpyOp = ScalarOp.define(
     elements(_DATA, FLOATS, "f16 bf16 f32"),
     same_valid(_DATA),
 )
-TXorSOp = ScalarScratchOp.define("txors", "`dst = src ^ scalar`.", *_bits_of("i8 i16", INTEGERS))
+TXorSOp = ScalarScratchOp.define(
+    "txors",
+    "`dst = src ^ scalar`.",
+    *_bits_of("i8 i16", INTEGERS),
+    limits.apart("tmp", "src dst"),
+    _FILLS_FIRST,
+)
 TRemSOp = ScalarScratchOp.define(
     "trems",
-    "`dst = src mod scalar`, with the divisor's sign.",
+    "`trem` by a scalar.",
     *_rows_of("i32 f32", WORDS),
+    limits.apart("dst", "src"),
     same_element("tmp dst"),
 )
 
@@ -140,7 +174,9 @@ class _ScalarThenTileOp(TileOp):
 
 
 TAddSCOp = _ScalarThenTileOp.define("taddsc", "`dst = src0 + scalar + src1`.", *_rows_of(WORDS, NUMBERS))
-TSubSCOp = _ScalarThenTileOp.define("tsubsc", "`dst = src0 - scalar + src1`.", *_rows_of(WORDS, NUMBERS))
+TSubSCOp = _ScalarThenTileOp.define(
+    "tsubsc", "`dst = src0 - scalar + src1`.", *_rows_of(WORDS, NUMBERS), limits.subtrahend_is_a_float
+)
 
 
 @irdl_op_definition
@@ -159,15 +195,21 @@ class TRsqrtOp(TileOp):
 
 @irdl_op_definition
 class TDivSOp(TileOp):
-    """Divides a tile by a scalar, or a scalar by a tile."""
+    """Divides a tile by a scalar, or a scalar by a tile. In place, a3 multiplies by the reciprocal."""
 
     name = "pto.tdivs"
     dividend = operand_def(TILE | NUMBER)
     divisor = operand_def(TILE | NUMBER)
     dst = operand_def(TILE)
+    LIMITS: ClassVar = (limits.apart("dst", "divisor"),)
+    DETOURS: ClassVar = detours.INTEGER_DIVISION
 
     def __init__(self, dividend: SSAValue, divisor: SSAValue, dst: SSAValue) -> None:
         super().__init__(operands=[dividend, divisor, dst])
+
+    def pipes(self, arch: str) -> tuple[str, ...]:
+        # On a5 the header ends without a flag back to the vector pipe.
+        return ("PIPE_S", "PIPE_V") if arch == "a5" and self.detour(arch) else ("PIPE_V",)
 
     def faults(self, arch: str) -> Iterator[str]:
         tiles = [value.type for value in (self.dividend, self.divisor) if space_of(value.type)]
@@ -191,6 +233,18 @@ class _CompareOp(TileOp):
 
     cmpMode = prop_def(CmpAttr, default_value=CmpAttr("eq"))
     ATTRIBUTES_INSIDE: ClassVar = True
+    LIMITS: ClassVar[tuple[limits.Limit, ...]] = (limits.compares_within_memory,)
+
+    def headroom(self, arch: str) -> int:
+        source = tile_of(self.operands[0])
+        ends_within_a_repeat = source.cols * byte_width(source.element) % limits.REPEAT_BYTES
+        return limits.REPEAT_BYTES if arch == "a3" and ends_within_a_repeat else 0
+
+    def faults(self, arch: str) -> Iterator[str]:
+        yield from super().faults(arch)
+        source = self.operands[0].type
+        if arch == "a3" and element_kind(source) in ("i16", "i32") and self.cmpMode.data not in ("eq", "ne"):
+            yield f"compares {element_type_of(source)} only for equality on a3"
 
 
 @irdl_op_definition
@@ -207,6 +261,7 @@ class TCmpOp(_CompareOp):
         same_valid("src0 src1"),
         elements("src0", "i32 f16 f32", NUMBERS),
     )
+    LIMITS: ClassVar = (*_CompareOp.LIMITS, limits.compares_one_pitch)
 
     def __init__(self, src0: SSAValue, src1: SSAValue, dst: SSAValue, mode: str) -> None:
         super().__init__(operands=[src0, src1, dst], properties={"cmpMode": CmpAttr(mode)})
@@ -214,7 +269,7 @@ class TCmpOp(_CompareOp):
 
 @irdl_op_definition
 class TCmpSOp(_CompareOp):
-    """Compares a tile with a scalar, as `tcmp` does with a tile."""
+    """Compares a tile with a scalar, as `tcmp` does with a tile. a3 takes the bits of i16 for f16."""
 
     name = "pto.tcmps"
     src = operand_def(TILE)
@@ -237,6 +292,7 @@ class TSelOp(TileOp):
     tmp = operand_def(TILE)
     dst = operand_def(TILE)
     RULES: ClassVar = _bits_of(WORDS, WORDS_AND_BYTES)
+    LIMITS: ClassVar = (limits.mask_is_bytes,)
 
     def __init__(self, mask: SSAValue, src0: SSAValue, src1: SSAValue, tmp: SSAValue, dst: SSAValue) -> None:
         super().__init__(operands=[mask, src0, src1, tmp, dst])
@@ -244,7 +300,10 @@ class TSelOp(TileOp):
 
 @irdl_op_definition
 class TSelSOp(TileOp):
-    """Takes `src` where the mask's bit is set, and the scalar elsewhere."""
+    """Takes `src` where the mask's bit is set, and the scalar elsewhere.
+
+    On a3 the scalar unit first writes the scalar to `tmp`, without waiting for the vector pipe.
+    """
 
     name = "pto.tsels"
     mask = operand_def(TILE)
@@ -253,6 +312,16 @@ class TSelSOp(TileOp):
     scalar = operand_def(NUMBER)
     dst = operand_def(TILE)
     RULES: ClassVar = _bits_of(WORDS, WORDS_AND_BYTES)
+    DETOURS: ClassVar = (detours.SCALAR_CHOICE,)
 
     def __init__(self, mask: SSAValue, src: SSAValue, tmp: SSAValue, scalar: SSAValue, dst: SSAValue) -> None:
         super().__init__(operands=[mask, src, tmp, scalar, dst])
+
+    def pipes(self, arch: str) -> tuple[str, ...]:
+        return ("PIPE_S", "PIPE_V") if arch == "a3" else ("PIPE_V",)
+
+    def accesses_on(self, pipe: str) -> list[tuple[SSAValue, bool]]:
+        return [(self.tmp, True)] if pipe == "PIPE_S" else self.accesses()
+
+    def hands_over(self, arch: str) -> bool:
+        return arch == "a3"

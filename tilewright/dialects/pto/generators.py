@@ -15,6 +15,7 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
+from tilewright.dialects.pto import detours, limits
 from tilewright.dialects.pto.attributes import QuantTypeAttr, RoundModeAttr, SaturationModeAttr
 from tilewright.dialects.pto.families import BinaryOp, BinaryOptionalScratchOp, TernaryOp
 from tilewright.dialects.pto.instruction import TILE, TileOp
@@ -43,11 +44,17 @@ CONVERSIONS = {
     "a5": "f32:f32,f16,bf16,f8,i16,i32,i64 f16:f32,i8,i16,i32 bf16:f32,f16,i32 f8:f32 i8:f16,i16,i32 "
     "i16:f16,f32,i8,i32 i32:f32,i8,i16,i64 i64:f32,i32",
 }
+# The conversions that keep the low bits unless they are told to saturate. All others saturate by default.
+_WRAPPING = {("f16", "i8"), ("f16", "i16"), ("f32", "i16"), ("i32", "i16"), ("i64", "i32")}
 
 
 @irdl_op_definition
 class TCvtOp(TileOp):
-    """Converts each element to the type of `dst`. From f32 to f32 it rounds to a whole number."""
+    """Converts each element to the type of `dst`. From f32 to f32 it rounds to a whole number.
+
+    Without `sat_mode`, f16 to i8 or i16, f32 or i32 to i16, and i64 to i32 keep the low bits, and the others
+    saturate. That includes f32 to f16 and bf16 on a5. On a3 those two overflow to infinity in either mode.
+    """
 
     name = "pto.tcvt"
     src = operand_def(TILE)
@@ -57,6 +64,7 @@ class TCvtOp(TileOp):
     sat_mode = opt_prop_def(SaturationModeAttr)
     ATTRIBUTES_INSIDE: ClassVar = True
     RULES: ClassVar = (_IN_VEC, same_valid("src dst"), converts(CONVERSIONS["a3"], CONVERSIONS["a5"]))
+    LIMITS: ClassVar = (limits.converts_signed_words, limits.converted_tails_fit)
 
     def __init__(
         self,
@@ -71,6 +79,17 @@ class TCvtOp(TileOp):
         super().__init__(
             operands=[src, dst, tmp], properties={"rmode": RoundModeAttr(rounding), "sat_mode": saturation}
         )
+
+    def saturates(self, arch: str) -> bool:
+        """Whether a value outside the range of `dst` becomes the nearest finite one."""
+        source, target = element_kind(self.src.type), element_kind(self.dst.type)
+        if target == "f32" or (arch == "a3" and not target.startswith("i")):
+            return False
+        wraps = (source, target) in _WRAPPING
+        # Without `tmp`, a3 passes the mode on only for the conversions that wrap.
+        if self.sat_mode is None or (arch == "a3" and not wraps and self.tmp is None):
+            return not wraps
+        return self.sat_mode.data == "ON"
 
     def uses_fixed_scratch(self) -> bool:
         return self.tmp is None and element_kind(self.dst.type) in ("i8", "i16")
@@ -121,6 +140,7 @@ TDequantOp = TernaryOp.define(
     _IN_VEC,
     elements("src0", "i8 i16"),
     elements("src1 src2 dst", "f32"),
+    detours.BY_ROW,
 )
 
 TSort32Op = BinaryOptionalScratchOp.define(
@@ -199,6 +219,7 @@ class TCIOp(TileOp):
     descending = prop_def(BoolAttr, default_value=_FALSE)
     ATTRIBUTES_INSIDE: ClassVar = True
     RULES: ClassVar = (_IN_VEC, same_element("start dst"), elements("dst", "i16 i32"))
+    DETOURS: ClassVar = (detours.COUNTING,)
 
     def __init__(self, start: SSAValue, dst: SSAValue, *, descending: bool = False) -> None:
         super().__init__(operands=[start, dst], properties={"descending": BoolAttr.from_bool(descending)})

@@ -17,6 +17,7 @@ from xdsl.irdl import (
 )
 from xdsl.printer import Printer
 
+from tilewright.dialects.pto import detours, limits
 from tilewright.dialects.pto.attributes import (
     CmpAttr,
     GatherOobAttr,
@@ -60,6 +61,7 @@ class TGatherOp(TileOp):
     OUTS: ClassVar = ("dst", "cdst")
     WRITES: ClassVar = ("dst", "cdst", "tmp")
     RULES: ClassVar = (located("src dst cdst indices tmp", "vec"), elements("indices", "i32", "i16 i32"))
+    LIMITS: ClassVar = (limits.gather_has_scratch, limits.gathers_into_another_tile)
 
     def __init__(self, src: SSAValue, indices: SSAValue, tmp: SSAValue, dst: SSAValue) -> None:
         super().__init__(operands=[src, dst, None, indices, tmp, None])
@@ -124,6 +126,7 @@ class TScatterOp(BinaryOp):
         elements("dst", NUMBERS),
         elements("src1", "i16 i32"),
     )
+    DETOURS: ClassVar = (detours.BY_ELEMENT,)
 
     def pipes(self, arch: str) -> tuple[str, ...]:
         return ("PIPE_S", "PIPE_V") if arch == "a3" else ("PIPE_V",)

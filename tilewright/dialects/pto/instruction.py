@@ -1,6 +1,6 @@
 """What all ops that touch memory share, and the `ins(...) outs(...)` syntax of tile ops."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import ClassVar, Self
 
@@ -11,8 +11,11 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from tilewright.dialects.pto.detours import Detour
+from tilewright.dialects.pto.limits import Limit
+from tilewright.dialects.pto.operands import Operand, known_operand
 from tilewright.dialects.pto.rules import Rule
-from tilewright.dialects.pto.target import ARCHES, declared_arch
+from tilewright.dialects.pto.target import A3_SCRATCH_START, ARCHES, capacity, declared_arch
 from tilewright.dialects.pto.types import PartitionTensorViewType, TileBufType, space_of, view_shape
 
 TILE = AnyOf.get(TileBufType, MemRefType)
@@ -24,16 +27,20 @@ class Instruction(IRDLOperation):
     """An op that runs on a hardware pipe, and that a chip may refuse."""
 
     RULES: ClassVar[tuple[Rule, ...]] = ()
+    LIMITS: ClassVar[tuple[Limit, ...]] = ()
+    DETOURS: ClassVar[tuple[Detour, ...]] = ()
     # The operands whose memory the op changes. It reads the others.
     WRITES: ClassVar[tuple[str, ...]] = ("dst", "tmp")
 
     @classmethod
-    def define(cls, mnemonic: str, meaning: str, *rules: Rule) -> type[Self]:
-        """The member of this family that is called `pto.<mnemonic>`, with further rules of its own."""
+    def define(cls, mnemonic: str, meaning: str, *facts: Rule | Limit | Detour) -> type[Self]:
+        """The member of this family that is called `pto.<mnemonic>`, with further facts of its own."""
         fields = {
             "name": f"pto.{mnemonic}",
-            "RULES": (*rules, *cls.RULES),
-            "__annotations__": {"RULES": ClassVar},
+            "RULES": (*filter(callable, facts), *cls.RULES),
+            "LIMITS": (*(each for each in facts if isinstance(each, Limit)), *cls.LIMITS),
+            "DETOURS": (*(each for each in facts if isinstance(each, Detour)), *cls.DETOURS),
+            "__annotations__": dict.fromkeys(("RULES", "LIMITS", "DETOURS"), ClassVar),
             "__doc__": meaning,
             "__module__": cls.__module__,
         }
@@ -76,9 +83,40 @@ class Instruction(IRDLOperation):
             return ("PIPE_MTE1", "PIPE_FIX") if arch == "a5" else ("PIPE_FIX",)
         return ("PIPE_MTE1",) if source == "mat" else ("PIPE_V",)
 
+    def accesses_on(self, pipe: str) -> list[tuple[SSAValue, bool]]:
+        """Those of `accesses` that one of the op's pipes makes."""
+        return self.accesses()
+
+    def hands_over(self, arch: str) -> bool:
+        """Whether the op's pipes work in turn, with a flag of the header's from the first to the second."""
+        return False
+
     def uses_fixed_scratch(self) -> bool:
         """Whether the op, on a3, overwrites the top of the vector buffer."""
         return False
+
+    def headroom(self, arch: str) -> int:
+        """The bytes at the top of the vector buffer that must be free of tiles while the op runs."""
+        return capacity(arch, "vec") - A3_SCRATCH_START if arch == "a3" and self.uses_fixed_scratch() else 0
+
+    def known_operands(self) -> dict[str, Operand]:
+        return {name: known_operand(value) for name, value in self.named_operands().items()}
+
+    def detour(self, arch: str) -> Detour | None:
+        """How the op passes data through the scalar unit, though it counts as vector work."""
+        detours = (each for each in self.DETOURS if arch in each.chips)
+        return next((each for each in detours if each.applies(**self.known_operands())), None)
+
+    def limits_on(self, arch: str) -> list[Limit]:
+        return [limit for limit in self.LIMITS if arch in limit.chips]
+
+    def breaches(self, arch: str, operands: Mapping[str, Operand] | None = None) -> Iterator[str]:
+        """The limits of `arch` that the op exceeds: with `operands`, or by what the IR says of them."""
+        if limits := self.limits_on(arch):
+            known = operands or self.known_operands()
+            for limit in limits:
+                if operands or limit.is_verified:
+                    yield from limit.check(**known)
 
     def faults(self, arch: str) -> Iterator[str]:
         """Why `arch` cannot run this op."""
@@ -86,12 +124,16 @@ class Instruction(IRDLOperation):
         for rule in self.RULES:
             yield from rule(types, arch)
 
+    def fault(self, arch: str) -> str | None:
+        """The first reason why `arch` cannot run this op, or would get it wrong."""
+        return next(self.faults(arch), None) or next(self.breaches(arch), None)
+
     def verify_(self) -> None:
         """An op must suit the module's chip, or some chip if the module names none."""
         arch = declared_arch(self)
         faults = []
         for each in (arch,) if arch else ARCHES:
-            if (fault := next(self.faults(each), None)) is None:
+            if (fault := self.fault(each)) is None:
                 return
             faults.append(fault)
         raise VerifyException("; and ".join(dict.fromkeys(faults)))

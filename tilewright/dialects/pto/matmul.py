@@ -1,11 +1,13 @@
 """Matrix products on the cube core. The `gemv` forms have one valid row."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def
 
+from tilewright.dialects.pto import limits
 from tilewright.dialects.pto.instruction import TILE, TileOp
 from tilewright.dialects.pto.rules import (
     NZ,
@@ -79,6 +81,7 @@ class MatmulAccOp(TileOp):
     rhs = operand_def(TILE)
     dst = operand_def(TILE)
     RULES: ClassVar = _PLAIN
+    LIMITS: ClassVar = (limits.accumulates_in_place,)
 
     def __init__(self, acc_in: SSAValue, lhs: SSAValue, rhs: SSAValue, dst: SSAValue) -> None:
         super().__init__(operands=[acc_in, lhs, rhs, dst])
@@ -124,6 +127,8 @@ class _MxAccOp(TileOp):
     rhs_scale = operand_def(TILE)
     dst = operand_def(TILE)
     RULES: ClassVar = _SCALED
+    # ptoas compiles this op with two accumulators, and its tests rely on that.
+    LIMITS: ClassVar = (replace(limits.accumulates_in_place, is_verified=False),)
 
     def __init__(self, acc_in: SSAValue, lhs: _Scaled, rhs: _Scaled, dst: SSAValue) -> None:
         super().__init__(operands=[acc_in, *lhs, *rhs, dst])

@@ -1,10 +1,10 @@
 """Ops that move tiles, or parts of them, between memories."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import ClassVar
 
-from xdsl.dialects.arith import ConstantOp
-from xdsl.dialects.builtin import I64, BoolAttr, IndexType, IntegerAttr
+from xdsl.dialects.builtin import I64, BoolAttr, IndexType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -17,6 +17,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tilewright.dialects.pto import detours, limits
 from tilewright.dialects.pto.attributes import (
     AccToVecModeAttr,
     AtomicTypeAttr,
@@ -26,6 +27,7 @@ from tilewright.dialects.pto.attributes import (
 )
 from tilewright.dialects.pto.families import BinaryOp, UnaryOp, UnaryScratchOp
 from tilewright.dialects.pto.instruction import TILE, TILE_OR_VIEW, TileOp, print_with_type
+from tilewright.dialects.pto.operands import constant_of
 from tilewright.dialects.pto.rules import (
     NUMBERS,
     NZ,
@@ -47,7 +49,13 @@ from tilewright.dialects.pto.rules import (
     tiles_named,
     where,
 )
-from tilewright.dialects.pto.types import TileBufType, byte_width, element_type_of, space_of
+from tilewright.dialects.pto.types import (
+    PartitionTensorViewType,
+    TileBufType,
+    byte_width,
+    element_type_of,
+    space_of,
+)
 
 _STORABLE = "i8 i16 i32 i64 f16 bf16 f32"
 _LOADS = (located("src", "gm"), located("dst", "vec mat"), same_width("src dst"))
@@ -56,10 +64,16 @@ _QUANTISES_TO_MAT = (*_QUANTISES, located("dst", "mat"), laid_out("src dst", NZ)
 _QUANTISED_PAIRS = converts("f32:i8 i32:i8,f16,i16", "f32:i8,f8,f16,bf16,f32 i32:i8,f16,bf16")
 
 
-def constant_of(value: SSAValue) -> int | None:
-    """The value of an integer constant."""
-    op = value.owner
-    return op.value.value.data if isinstance(op, ConstantOp) and isinstance(op.value, IntegerAttr) else None
+_DMA = (limits.strides_fit_a_dma, limits.rows_fit_a_dma)
+
+
+def _stores_the_valid_part(operands: OperandTypes, arch: str) -> Iterator[str]:
+    view = operands["dst"]
+    for _, tile in tiles_named(operands, "src"):
+        if isinstance(view, PartitionTensorViewType) and all((*view.shape, *tile.valid)):
+            stored, valid = (prod(filter(None, sizes)) for sizes in (view.shape, tile.valid))
+            if stored != valid:
+                yield f"needs as many elements in dst as are valid in src, not {stored} and {valid}"
 
 
 @irdl_op_definition
@@ -77,6 +91,7 @@ class TLoadOp(TileOp):
     init_out_buffer = opt_prop_def(BoolAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     RULES: ClassVar = (*_LOADS, elements("dst", _STORABLE, f"{_STORABLE} f8"))
+    LIMITS: ClassVar = (*_DMA, limits.matrix_fits_a_dma)
     # These follow the attributes, as `name = value`. No chip acts on them.
     OPTIONS: ClassVar = (
         "pad_mode",
@@ -169,7 +184,9 @@ class TStoreOp(_FromAccumulatorOp):
             "acc",
             converts("f32:f32,f16,bf16,i8 i32:i32,f16,i8", "f32:f32,f16,bf16,i8 i32:i32,f16,bf16,i8"),
         ),
+        _stores_the_valid_part,
     )
+    LIMITS: ClassVar = _DMA
 
     def __init__(self, src: SSAValue, dst: SSAValue, *, atomic_add: bool = False, relu: bool = False) -> None:
         properties = {
@@ -325,10 +342,14 @@ _PADS = (
     same_width("src dst"),
     elements("dst", f"{NUMBERS} f8"),
     _pads_a_larger_tile,
+    limits.pads_its_own_columns,
+    limits.padded_blocks_fit,
+    detours.BYTE_PADDING,
 )
 TFillPadOp = UnaryOp.define(
     "tfillpad",
-    "Copies the valid part of `src`, and fills the rest of `dst` with its pad value.",
+    "Copies the valid part of `src`, and fills the rest of the valid rows of `dst` with its pad value. "
+    "If `src` has the same pad value, a3 takes the block in which a row ends to be padded already.",
     *_PADS,
     same_shape("src dst"),
 )
@@ -339,7 +360,13 @@ TFillPadExpandOp = UnaryOp.define("tfillpad_expand", "`tfillpad` into a tile tha
 
 _REARRANGES = (located("src src0 src1 tmp dst", "vec"), elements("dst", f"{NUMBERS} f8"))
 TTransOp = UnaryScratchOp.define(
-    "ttrans", "`dst = transpose(src)`.", *_REARRANGES, same_element("src dst"), on("a3", row_major("src"))
+    "ttrans",
+    "`dst = transpose(src)`.",
+    *_REARRANGES,
+    same_element("src dst"),
+    on("a3", row_major("src")),
+    limits.transposition_has_scratch,
+    detours.SHORT_TRANSPOSITION,
 )
 TConcatOp = BinaryOp.define(
     "tconcat",

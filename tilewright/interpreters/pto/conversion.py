@@ -31,12 +31,12 @@ def _to_integers(values: np.ndarray, dtype: np.dtype, saturate: bool) -> np.ndar
     return np.where(values >= limits.max, limits.max, whole).astype(dtype)
 
 
-def convert(values: np.ndarray, dtype: np.dtype, rounding: str, saturate: bool | None) -> np.ndarray:
-    """By default, floats saturate to 32- and 64-bit integers, and everything else wraps or overflows."""
+def convert(values: np.ndarray, dtype: np.dtype, rounding: str, saturate: bool) -> np.ndarray:
+    """With no rounding, a float is cut to an integer, and rounded to the nearest float."""
     to_whole = _TO_WHOLE.get(rounding, np.rint)
     from_integers = values.dtype.kind in "iu"
     if dtype.kind in "iu":
-        saturate = not from_integers and dtype.itemsize >= 4 if saturate is None else saturate
+        to_whole = np.trunc if rounding in ("NONE", "ODD") else to_whole
         return _to_integers(values if from_integers else to_whole(values.astype(np.float64)), dtype, saturate)
     exact = values.astype(np.float64)
     if values.dtype == dtype:

@@ -159,6 +159,12 @@ class Core:
             taken = f": {mention(self._last_waits[key])} took the last set" if key in self._last_waits else ""
             self.report("flag deadlock", op, f"waits for {_flag(key)}, which is not set{taken}")
 
+    def require_clear(self, op: Operation, route: tuple[str, str]) -> None:
+        """The header of `op` uses event 0 on `route` itself."""
+        if (key := (*route, 0)) in self._flags:
+            earlier = mention(self._flags[key][0])
+            self.report("leftover flag", op, f"uses {_flag(key)} itself: nothing has waited for {earlier}")
+
     def token(self, op: pto.BufferTokenOp) -> None:
         token = op.buf_id.value.data
         if isinstance(op, pto.RlsBufOp):

@@ -17,6 +17,7 @@ Kind = Literal[
     "misalignment",
     "overflow",
     "bad shape",
+    "device limit",
 ]
 
 

@@ -13,6 +13,7 @@ from tilewright.interpreters.pto.scalars import scalar_maker
 from tilewright.interpreters.pto.transfers import load_handler, store_handler, table_handler
 from tilewright.interpreters.pto.values import RULES
 
+_FIXED_SCRATCH = slice(pto.A3_SCRATCH_START // pto.BLOCK_BYTES, None)
 _CHECKED_WITH_VALUES = (
     pto.TLoadOp,
     pto.TStoreOp,
@@ -40,6 +41,33 @@ def has_values(op: pto.Instruction) -> bool:
 
 
 def instruction_handler(op: pto.Instruction, compute: bool) -> Handler:
+    run = _handler(op, compute)
+    arch = pto.arch_of(op)
+    detour = op.detour(arch)
+    if not (detour or op.limits_on(arch)):
+        return run
+    names = list(op.named_operands())
+    last_checked: list[pto.Operand] = []
+
+    def run_within_limits(core: Core, *given: Any) -> Any:
+        if (operands := list(map(_as_operand, given))) != last_checked:
+            last_checked[:] = operands
+            for breach in op.breaches(arch, dict(zip(names, operands))):
+                core.report("device limit", op, breach)
+        for route in detour.flags if detour else ():
+            core.require_clear(op, route)
+        return run(core, *given)
+
+    return run_within_limits
+
+
+def _as_operand(value: Any) -> pto.Operand:
+    if isinstance(value, TileRef):
+        return pto.tile_operand(value.tile, value.strides[0], value.valid, (value.memory, value.address or 0))
+    return pto.ViewOperand(value.shape, value.strides) if isinstance(value, GlobalRef) else value
+
+
+def _handler(op: pto.Instruction, compute: bool) -> Handler:
     if isinstance(op, pto.ScalarAccessOp):
         return (
             _tile_element(op, compute)
@@ -72,7 +100,9 @@ def _tile_op(op: pto.Instruction, compute: bool) -> Handler:
     ]
     rule = RULES.get(op.mnemonic, _print_tile) if compute else None
     spoils_scratch = arch == "a3" and op.uses_fixed_scratch()
-
+    spreads = isinstance(op, pto.RowBroadcastOp) and op.spreads_to_fixed_scratch(arch)
+    hands_over = op.hands_over(arch)
+    handed_over = [op.operands.index(value) for value, _ in op.accesses_on(pipes[0]) if hands_over]
     receiver = _receiving_core(op)
 
     def run(core: Core, *given: Any) -> int:
@@ -80,15 +110,20 @@ def _tile_op(op: pto.Instruction, compute: bool) -> Handler:
         if receiver is not None and receiver < len(core.partners):
             dst = operands[at := names.index("dst")]
             operands[at] = replace(dst, memory=core.partners[receiver].memory(dst.tile.space))
-        accesses = []
+        accesses = {}
         for index, writes in written:
             ref = operands[index]
             if isinstance(ref, TileRef):
                 if core.is_usable(op, ref):
-                    accesses.append((ref.memory, ref.pieces(), writes))
+                    accesses[index] = ref.memory, ref.pieces(), writes
             elif core.is_inside(op, ref, *ref.bounds()):
-                accesses.append((ref.memory, ref.pieces(ref.indices()), writes))
-        core.touch(op, core.start(op, pipes), accesses)
+                accesses[index] = ref.memory, ref.pieces(ref.indices()), writes
+        if hands_over:
+            (first,) = core.start(op, pipes[:1])
+            core.touch(op, [first], [accesses[index] for index in handed_over if index in accesses])
+            core.learn(pipes[1], first.signal())
+        scratch = [(core.memory("vec"), _FIXED_SCRATCH, True)] if spreads else []
+        core.touch(op, core.start(op, pipes[hands_over:]), [*accesses.values(), *scratch])
         if spoils_scratch:
             core.memory("vec").data[pto.A3_SCRATCH_START :] = POISON
             if any(

@@ -34,6 +34,19 @@ def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
 
 
+def _rounded_remainder(to_whole: Callable[[np.ndarray], np.ndarray]) -> Callable[..., np.ndarray]:
+    """What the headers compute for floats, in f32. For integers that is exact."""
+
+    def remainder(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if a.dtype.kind in "iu":
+            return np.fmod(a, b) if to_whole is np.trunc else np.remainder(a, b)
+        dividend, divisor = a.astype(np.float32), b.astype(np.float32)
+        rest = dividend - to_whole(dividend / divisor) * divisor
+        return rest if to_whole is np.trunc else np.where(rest * divisor < 0, rest + divisor, rest)
+
+    return remainder
+
+
 def _in_f32(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     return lambda a: function(a.astype(np.float32))
 
@@ -50,8 +63,8 @@ _COMBINE: dict[str, Callable[..., np.ndarray]] = {
     "xor": np.bitwise_xor,
     "shl": np.left_shift,
     "shr": np.right_shift,
-    "fmod": np.fmod,
-    "rem": np.remainder,
+    "fmod": _rounded_remainder(np.trunc),
+    "rem": _rounded_remainder(np.floor),
     "expdif": lambda a, b: np.exp(a - b),
 }
 _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
@@ -86,6 +99,15 @@ def _elementwise(op: pto.TileOp, dst: TileRef, tmp: TileRef | None = None, **inp
     dst.write(np.broadcast_to(_ELEMENTWISE[op.mnemonic](*arrays), dst.valid))
 
 
+@_rule("tdivs")
+def _divide_with_scalar(op: pto.TileOp, dividend: Any, divisor: Any, dst: TileRef) -> None:
+    is_in_place = isinstance(dividend, TileRef) and dividend.address == dst.address
+    if is_in_place and dst.dtype.kind not in "iu" and pto.arch_of(op) == "a3":
+        dst.write(dst.read() * _scalar(1 / np.float32(divisor), dst.dtype))
+    else:
+        _elementwise(op, dst, dividend=dividend, divisor=divisor)
+
+
 @_rule("taxpy")
 def _axpy(op: pto.TileOp, src: TileRef, scalar: Any, dst: TileRef) -> None:
     dst.write(dst.read() + src.read(dst.valid).astype(dst.dtype) * _scalar(scalar, dst.dtype))
@@ -104,8 +126,8 @@ def _partial(op: pto.TileOp, src0: TileRef, src1: TileRef, dst: TileRef) -> None
 def _compare(op: pto.TCmpOp | pto.TCmpSOp, dst: TileRef, **inputs: Any) -> None:
     left, right = inputs.values()
     right = right.read(left.valid) if isinstance(right, TileRef) else _scalar(right, left.dtype)
-    equality_only = left.dtype == np.int32 and pto.arch_of(op) == "a3"
-    bits = getattr(operator, "eq" if equality_only else op.cmpMode.data)(left.read(), right)
+    compared = np.float16 if left.dtype == np.int16 and pto.arch_of(op) == "a3" else left.dtype
+    bits = getattr(operator, op.cmpMode.data)(left.read().view(compared), right.view(compared))
     dst.as_bytes().write(np.packbits(bits, axis=1, bitorder="little").view(np.int8))
 
 
@@ -156,8 +178,7 @@ def _reduce(op: pto.TileOp, src: TileRef, dst: TileRef, tmp: TileRef | None = No
 
 @_rule("tcvt")
 def _convert(op: pto.TCvtOp, src: TileRef, dst: TileRef, tmp: TileRef | None = None) -> None:
-    saturate = None if op.sat_mode is None else op.sat_mode.data == "ON"
-    dst.write(convert(src.read(dst.valid), dst.dtype, op.rmode.data, saturate))
+    dst.write(convert(src.read(dst.valid), dst.dtype, op.rmode.data, op.saturates(pto.arch_of(op))))
 
 
 @_rule("tdequant")
@@ -231,7 +252,8 @@ def transferred(
 
 @_rule("tmov", "tmov.fp")
 def _move(op: pto.TileOp, src: TileRef, dst: TileRef, **scales: Any) -> None:
-    shape = min(src.valid[0], dst.tile.rows), min(src.valid[1], dst.tile.cols)
+    room = dst.valid if src.tile.space == dst.tile.space else dst.tile.shape
+    shape = tuple(map(min, src.valid, room))
     relu = isinstance(op, pto.TMovOp) and op.relu
     dst.write(transferred(src.read(shape), src.tile.space, dst.dtype, relu, **scales))
 
@@ -260,8 +282,12 @@ def padding(tile: TileRef, shape: tuple[int, int]) -> np.ndarray:
 
 @_rule("tfillpad", "tfillpad_inplace", "tfillpad_expand")
 def _fill_padding(op: pto.TileOp, src: TileRef, dst: TileRef) -> None:
-    kept = src.read().view(dst.dtype)
-    dst.write(padding(dst, dst.tile.shape))
+    rows, cols = src.valid
+    is_vector = dst.tile.space == "vec"
+    if is_vector and src.tile.pad == dst.tile.pad and pto.arch_of(op) == "a3":
+        cols += -cols % (pto.BLOCK_BYTES // dst.dtype.itemsize)
+    kept = src.read((rows, min(cols, src.tile.cols))).view(dst.dtype)
+    dst.write(padding(dst, (max(rows, dst.valid[0]), dst.tile.cols) if is_vector else dst.tile.shape))
     dst.write(kept)
 
 

@@ -33,7 +33,6 @@ _EXPRESSIONS = {
     "subf": "{a} - {b}",
     "mulf": "{a} * {b}",
     "divf": "{a} / {b}",
-    "remf": "__builtin_fmod({a}, {b})",
     "negf": "-({a})",
     "maxnumf": "{a} > {b} || {b} != {b} ? {a} : {b}",
     "minnumf": "{a} < {b} || {b} != {b} ? {a} : {b}",
@@ -42,9 +41,8 @@ _EXPRESSIONS = {
     "minimumf": "{a} == 0 && {b} == 0 ? {T}(-(-({a}) - {b})) : {a} < {b} || {a} != {a} ? {a} : {b}",
     "select": "{a} ? {b} : {c}",
     "bitcast": "__builtin_bit_cast({T}, {S}({a}))",
-    "fptoui": "{T}(uint64_t({a}))",
     **dict.fromkeys(("extsi", "trunci", "index_cast", "sitofp"), "{T}({sa})"),
-    **dict.fromkeys(("extui", "index_castui", "uitofp"), "{T}({ua})"),
+    **dict.fromkeys(("extui", "index_castui"), "{T}({ua})"),
     **dict.fromkeys(("extf", "truncf", "fptosi"), "{T}({a})"),
 }
 _WRAPPING = {"addi": "+", "subi": "-", "muli": "*"}

@@ -19,8 +19,8 @@ from tilewright.lowering.pto import wide
 from tilewright.lowering.pto.code import Code, Condition, Index
 from tilewright.lowering.pto.core import Core, scalar_type
 from tilewright.lowering.pto.layout import Layout, long_axes, memory_element, row_major_strides, tile_element
-from tilewright.lowering.pto.tiles import Lanes, reinterpreted, trimmed
-from tilewright.lowering.pto.transfers import MOST_ROWS_IN_A_DMA, Row, Transfer, global_view
+from tilewright.lowering.pto.tiles import Lanes, fill, reinterpreted
+from tilewright.lowering.pto.transfers import Row, Transfer, global_view
 from tilewright.lowering.pto.vector import Lane, Vector, lowers
 
 ACCESSES = (tts.ReadOp, tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
@@ -154,13 +154,14 @@ class _Access:
         *leading, last = self.axes
         rows, pitch = (upper[leading[0]], strides[leading[0]]) if leading else (1, upper[last])
         is_regular = not (self.view.indices or self.view.masks)
-        is_block: Condition = is_regular and len(leading) < 2 and self.v.layout.rows <= MOST_ROWS_IN_A_DMA
+        is_block: Condition = is_regular and len(leading) < 2 and self.v.layout.rows <= pto.MOST_ROWS_IN_A_DMA
         if is_block:
             is_block = code.all(
                 self.geometry.has_lanes(code),
                 *(code.compare(start, "eq", 0) for start in lower),
                 code.compare(strides[last], "eq", 1),
                 code.compare(upper[last], "sle", pitch) if leading else True,
+                code.compare(pitch, "sle", transfer.largest_stride) if leading else True,
             )
 
         def by_rows() -> None:
@@ -192,10 +193,8 @@ class _Access:
             code.branch(is_run, lambda: transfer.run(number, row), lambda: transfer.spaced(number, row))
 
     def _fill(self, tile: SSAValue, pad: str) -> None:
-        whole = trimmed(self.code, tile, *pto.tile_of(tile).shape)
         element = self.element if pad != "zero" or self.element in (f16, f32, i32) else i16
-        filler = self.code.constant(PADDINGS[pad], element)
-        self.code.emit(pto.TExpandsOp(filler, reinterpreted(self.code, whole, element)))
+        fill(self.code, tile, self.code.constant(PADDINGS[pad], element))
 
     def load(self, offset: Index) -> SSAValue:
         code = self.code
@@ -234,7 +233,7 @@ class _Access:
             return
         tiles = core.new_planes(result.type)
         for tile in tiles:
-            code.emit(pto.TExpandsOp(code.constant(filler, pto.element_type_of(tile.type)), tile))
+            fill(code, tile, code.constant(filler, pto.element_type_of(tile.type)))
         with self.each_element(reason) as (lane, offset):
             core.set_element(tiles, core.place(result.type, lane), compute(lane, offset))
         core.settle(result, tiles)

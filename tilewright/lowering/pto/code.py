@@ -7,15 +7,24 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType, StringAttr, i1
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    StringAttr,
+    i1,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from tilewright.analysis.pto.scalar_loops import PER_ELEMENT
+from tilewright.dialects import pto
 from tilewright.dialects.upstream import arith
 
 INDEX = IndexType()
-# On a loop that visits a tile's elements one by one: the op that it stands for, and why.
-PER_ELEMENT = "tilewright.per_element"
 # On the loops of the kernel, and not those that stand for one op. Double buffering takes it off again.
 SOURCE_LOOP = "tilewright.source_loop"
 
@@ -168,6 +177,13 @@ class Code:
         with self.inside(body):
             yield
             self.emit(scf.YieldOp())
+
+    def require(self, condition: Condition, message: str, number: Index) -> None:
+        """Stop the kernel unless `condition` holds. `message` has a `%ld` for the number."""
+        if condition is not True:
+            with self.when(self.value(arith.XOrIOp(self.cast(condition, i1), self.constant(1, i1)))):
+                self.emit(pto.PrintOp(f"{message}\n", self.cast(number, i64)))
+                self.emit(pto.TrapOp())
 
     def branch(
         self,

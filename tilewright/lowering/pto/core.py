@@ -201,4 +201,4 @@ class Core(ABC):
 
 def runs_on_scalar_unit(op: Operation) -> bool:
     """Whether the scalar unit has an instruction for a lane of `op`. It has no math functions."""
-    return is_elementwise(op) and op.dialect_name() != "math" and op.name != "arith.remf"
+    return is_elementwise(op) and op.dialect_name() != "math"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.builtin import f16, i1, i8, i16, i32
+from xdsl.dialects.builtin import f16, i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.flow import Slot
@@ -11,9 +11,9 @@ from tilewright.dialects import pto, tt, tts
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.accesses import PADDINGS, Geometry, padding_of
-from tilewright.lowering.pto.code import Code, Condition, Index
+from tilewright.lowering.pto.code import Code, Index
 from tilewright.lowering.pto.core import Core, scalar_type
-from tilewright.lowering.pto.partition import LARGEST_PITCH, is_zero, untransposed
+from tilewright.lowering.pto.partition import is_zero, untransposed
 from tilewright.lowering.pto.pipes import ReceiveOp, SendOp
 from tilewright.lowering.pto.tiles import copy, retyped, trimmed
 from tilewright.lowering.pto.transfers import global_view
@@ -74,24 +74,19 @@ class Cube(Core):
             tile = retyped(self.code, tile, element=i16, cols=old.cols // 2, valid=(old.rows, old.cols // 2))
         self.code.emit(pto.TExpandsOp(self.code.constant(0, pto.element_type_of(tile.type)), tile))
 
-    def _require(self, condition: Condition, message: str, number: Index) -> None:
-        code = self.code
-        if condition is not True:
-            with code.when(code.value(arith.XOrIOp(code.cast(condition, i1), code.constant(1, i1)))):
-                code.emit(pto.PrintOp(f"{message}\n", code.cast(number, i32)))
-                code.emit(pto.TrapOp())
-
     def _matrix(self, geometry: Geometry) -> SSAValue:
         """The live part of a view. A launch in which the DMA cannot reach it is stopped."""
         code, (rows, cols), pitch = self.code, geometry.upper, geometry.strides[0]
         skipped = code.add(*geometry.lower)
-        self._require(code.compare(skipped, "eq", 0), "the offsets of a matrix overflowed, by %d", skipped)
+        code.require(code.compare(skipped, "eq", 0), "the offsets of a matrix overflowed, by %ld", skipped)
         step: Index = pitch
         if not isinstance(pitch, int):
             step = code.choose(code.compare(rows, "eq", 1), cols, pitch)
-            is_legal = code.all(code.compare(0, "slt", step), code.compare(step, "sle", LARGEST_PITCH))
-            message = f"the cube core needs rows from 1 to {LARGEST_PITCH} elements apart, not %d"
-            self._require(is_legal, message, step)
+            is_legal = code.all(
+                code.compare(0, "slt", step), code.compare(step, "sle", pto.LARGEST_MATRIX_PITCH)
+            )
+            message = f"the cube core needs rows from 1 to {pto.LARGEST_MATRIX_PITCH} elements apart, not %ld"
+            code.require(is_legal, message, step)
         return global_view(code, geometry.pointer, geometry.offset, [rows, cols], [step, 1])
 
     def _load(self, op: tts.ReadOp) -> SSAValue:

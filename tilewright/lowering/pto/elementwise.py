@@ -105,7 +105,7 @@ def _bitcast(step: Step, a: Any) -> Held:
 
 # Floats. All arithmetic on narrower ones has been widened.
 
-_FLOAT_BINARY = {"addf": "add", "subf": "sub", "mulf": "mul", "divf": "div", "remf": "fmod"}
+_FLOAT_BINARY = {"addf": "add", "subf": "sub", "mulf": "mul", "divf": "div"}
 _FLOAT_BINARY |= {"maximumf": "max", "minimumf": "min"}
 _FLOAT_UNARY = {"absf": pto.TAbsOp, "exp": pto.TExpOp, "log": pto.TLogOp, "sqrt": pto.TSqrtOp}
 _ROUNDING = {"floor": "FLOOR", "ceil": "CEIL", "trunc": "TRUNC", "round": "ROUND", "roundeven": "RINT"}

@@ -16,7 +16,7 @@ from xdsl.traits import Pure
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import is_flow, operations, slots, terminator
 from tilewright.analysis.views import view_of
-from tilewright.dialects import tt, tts
+from tilewright.dialects import pto, tt, tts
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.accesses import ACCESSES, is_cast, needs_one_core, padding_of, roots_of
 from tilewright.lowering.pto.core import is_single, runs_on_scalar_unit
@@ -27,8 +27,6 @@ from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.edits import erase, replace_op
 from tilewright.transforms.cleanup import remove_dead_code
 
-# The most elements from one row to the next in what the cube core loads.
-LARGEST_PITCH = 65535
 _SCALAR_OPS = (
     *(arith.ConstantOp, tt.GetProgramIdOp, tt.GetNumProgramsOp, tt.AddPtrOp, tt.SplatOp, tt.UnsplatOp),
     *(tts.ViewOp, tt.ReturnOp),
@@ -160,7 +158,7 @@ def _is_plain_matrix(access: Operation) -> bool:
     pitch, step = view.strides
     if (
         step != 1
-        or (isinstance(pitch, int) and not view.shape[1] <= pitch <= LARGEST_PITCH)
+        or (isinstance(pitch, int) and not view.shape[1] <= pitch <= pto.LARGEST_MATRIX_PITCH)
         or is_cast(access)
     ):
         return False

@@ -1,6 +1,7 @@
 """Views of tiles, and the vector instructions, each writing a fresh tile."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from xdsl.dialects.builtin import bf16, f16, f32, i8, i16, i32, i64
@@ -9,6 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tilewright.analysis.pto.origins import viewed_value
 from tilewright.dialects import pto
 from tilewright.dialects.pto import element_type_of, tile_of
+from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.code import Code, Index
 from tilewright.lowering.pto.layout import Layout, round_up
 
@@ -51,10 +53,10 @@ _BINARY = {
     "div": _Forms(pto.TDivOp, pto.TDivSOp, pto.TRowExpandDivOp, pto.TColExpandDivOp),
     "max": _Forms(pto.TMaxOp, pto.TMaxSOp, pto.TRowExpandMaxOp, pto.TColExpandMaxOp, True),
     "min": _Forms(pto.TMinOp, pto.TMinSOp, pto.TRowExpandMinOp, pto.TColExpandMinOp, True),
-    "fmod": _Forms(pto.TFModOp, pto.TFModSOp),
     "shl": _Forms(pto.TShlOp, pto.TShlSOp),
     "shr": _Forms(pto.TShrOp, pto.TShrSOp),
 }
+_ROWS_IN_A_BAND = 16
 # The next type on the way from one to another, where no one instruction converts on every chip.
 _STOPS: dict[tuple[Attribute, Attribute], Attribute] = {
     (i8, i32): f16,
@@ -125,6 +127,33 @@ def copy(code: Code, source: SSAValue, target: SSAValue) -> None:
     code.emit(pto.TMovOp(source, target))
 
 
+def fill(code: Code, tile: SSAValue, scalar: SSAValue) -> None:
+    """All of `tile`, with any gaps between its rows."""
+    whole = trimmed(code, tile, *tile_of(tile).shape)
+    code.emit(pto.TExpandsOp(scalar, reinterpreted(code, whole, scalar.type)))
+
+
+def emit_in_bands(code: Code, kind: Callable[..., pto.Instruction], *operands: SSAValue) -> None:
+    """An instruction whose rows are independent, on as many of them at a time as the chip takes."""
+    rows = tile_of(operands[-1]).valid[0] or 1
+    op = kind(*operands)
+    if rows == 1 or not any(op.breaches(code.arch)):
+        code.emit(op)
+        return
+    op.erase()
+    # A column of values can be cut only at a block.
+    cut = round_up(rows // 2, _ROWS_IN_A_BAND) if rows > _ROWS_IN_A_BAND else rows // 2
+
+    def band(operand: SSAValue, start: int) -> SSAValue:
+        if not is_tile(operand) or (tile := tile_of(operand)).valid[0] != rows:
+            return operand
+        shape = tile.rows - cut if start else cut, tile.cols
+        return code.value(pto.SubsetOp(operand, [code.index(start), code.index(0)], shape))
+
+    for start in (0, cut):
+        emit_in_bands(code, kind, *(band(operand, start) for operand in operands))
+
+
 class Lanes:
     """The vector core, working on tiles of one layout."""
 
@@ -135,14 +164,19 @@ class Lanes:
     def new(self, element: Attribute) -> SSAValue:
         return self.code.value(pto.AllocTileOp(self.layout.type(element)))
 
-    def compute(self, kind: Callable[..., Operation], element: Attribute, *inputs: SSAValue) -> SSAValue:
+    def compute(self, kind: Callable[..., Any], element: Attribute, *inputs: SSAValue) -> SSAValue:
         result = self.new(element)
-        self.code.emit(kind(*inputs, result))
+        emit_in_bands(self.code, kind, *inputs, result)
         return result
 
     def _scalar(self, operand: Operand, element: Attribute) -> SSAValue:
         assert not isinstance(operand, Mask | Spread)
         return operand if isinstance(operand, SSAValue) else self.code.constant(operand, element)
+
+    def _negated(self, scalar: Operand) -> Operand:
+        if isinstance(scalar, int):
+            return -scalar
+        return self.code.value(arith.SubiOp(self._scalar(0, i32), self._scalar(scalar, i32)))
 
     def column(self, line: SSAValue) -> SSAValue:
         shape = {"rows": tile_of(line).cols, "cols": 1, "valid": (self.layout.rows, 1)}
@@ -157,7 +191,11 @@ class Lanes:
                 return self.compute(pto.TColExpandOp, _element(operand), operand.line)
             return self.compute(pto.TRowExpandOp, _element(operand), self.column(operand.line))
         scalar = self._scalar(operand, element or _element(operand))
-        return scalar if is_tile(scalar) else self.compute(pto.TExpandsOp, scalar.type, scalar)
+        if is_tile(scalar):
+            return scalar
+        result = self.new(scalar.type)
+        fill(self.code, result, scalar)
+        return result
 
     def unary(self, kind: Callable[..., Operation], operand: Operand) -> SSAValue:
         return self.compute(kind, _element(operand), self.tile(operand))
@@ -167,6 +205,9 @@ class Lanes:
         if forms.commutes and (is_scalar(a) or is_tile(b)) and not is_tile(a):
             a, b = b, a
         first = self.tile(a, element)
+        if is_scalar(b) and (name, element) == ("sub", i32):
+            # a3 would negate the scalar as a float.
+            return self.add(first, self._negated(b))
         if is_scalar(b):
             return self.compute(forms.scalar, element, first, self._scalar(b, element))
         if isinstance(b, Spread) and forms.row and forms.col:
@@ -238,9 +279,11 @@ class Lanes:
     def convert(self, operand: Operand, element: Attribute, rounding: str = "CAST_RINT") -> SSAValue:
         tile = self.tile(operand)
         while (current := _element(tile)) != element:
-            result = self.new(_STOPS.get((current, element), element))
-            self.code.emit(pto.TCvtOp(tile, result, rounding))
-            tile = result
+            target = _STOPS.get((current, element), element)
+            # a5 would round an infinity, and all that overflows, to the largest finite number.
+            overflows = self.code.arch == "a5" and current == f32 and element in (f16, bf16)
+            conversion = partial(pto.TCvtOp, rounding=rounding, saturate=False if overflows else None)
+            tile = self.compute(conversion, target, tile)
         return tile
 
     def bitcast(self, operand: Operand, element: Attribute) -> SSAValue:
@@ -271,6 +314,7 @@ class Lanes:
             )
         scratch_type = pto.TileBufType(self.layout.type(element).data._replace(element=i32))
         indices = self.tile(places)
-        return self.compute(
-            pto.TGatherOp, element, source, indices, code.value(pto.AllocTileOp(scratch_type))
-        )
+        scratch = code.value(pto.AllocTileOp(scratch_type))
+        result = self.new(element)
+        code.emit(pto.TGatherOp(source, indices, scratch, result))
+        return result

@@ -17,7 +17,6 @@ from tilewright.lowering.pto.code import Code, Condition, Index
 from tilewright.lowering.pto.layout import Layout
 from tilewright.lowering.pto.tiles import Lanes, Operand, Spread, copy, part_of_row, reinterpreted, trimmed
 
-MOST_ROWS_IN_A_DMA = 4095
 # Each spaced element takes a block of its own on its way, so a row goes in parts of this many.
 _SPACED_AT_ONCE = 256
 
@@ -52,6 +51,10 @@ class Transfer:
     """What a load leaves in the lanes that it does not reach: "zero", "min" or "max". A store has none."""
     adds: bool = False
 
+    @property
+    def largest_stride(self) -> int:
+        return pto.largest_dma_stride(pto.byte_width(pto.tile_of(self.tile).element))
+
     def block(self, tile: SSAValue, offset: Index, rows: Index, cols: Index, pitch: Index) -> None:
         """The top left of `tile`, whose rows are `pitch` apart in memory. A load pads all the rest."""
         code, capacity = self.code, pto.tile_of(tile).shape
@@ -59,13 +62,17 @@ class Transfer:
         if self.pad is None:
             code.emit(pto.TStoreOp(trimmed(code, tile, rows, cols), view, atomic_add=self.adds))
             return
-        code.emit(pto.TLoadOp(view, filled := trimmed(code, tile, rows, cols)))
-        if (rows, cols) != capacity:
-            if pto.element_type_of(tile.type) == i64:
-                tile = reinterpreted(code, tile, i32)
-                filled = trimmed(code, tile, rows, code.mul(cols, 2))
-            whole = trimmed(code, tile, *pto.tile_of(tile).shape, pad=self.pad)
-            code.emit(pto.TFillPadInplaceOp(filled, whole))
+        if (rows, cols) == capacity:
+            code.emit(pto.TLoadOp(view, trimmed(code, tile, rows, cols)))
+            return
+        # The load pads the block in which each row ends. On a3 `tfillpad` can do that for few rows only.
+        filled = trimmed(code, tile, rows, cols, pad=self.pad)
+        code.emit(pto.TLoadOp(view, filled))
+        if pto.element_type_of(tile.type) == i64:
+            tile = reinterpreted(code, tile, i32)
+            filled = trimmed(code, tile, rows, code.mul(cols, 2), pad=self.pad)
+        whole = trimmed(code, tile, *pto.tile_of(tile).shape, pad=self.pad)
+        code.emit(pto.TFillPadInplaceOp(filled, whole))
 
     def is_run(self, row: Row) -> Condition:
         return self.code.all(self.code.compare(row.stride, "eq", 1), self.code.compare(row.start, "eq", 0))
@@ -81,13 +88,14 @@ class Transfer:
         v = Lanes(code, Layout(1, length))
         # A DMA only steps forwards. With a stride of zero all lanes are one element, and the last counts.
         forwards, stands = code.compare(0, "slt", row.stride), code.compare(row.stride, "eq", 0)
-        step = code.max(code.max(row.stride, code.sub(0, row.stride)), 1)
+        distance = code.max(code.max(row.stride, code.sub(0, row.stride)), 1)
         direction = code.choose(forwards, 1, code.choose(stands, 0, -1))
         with code.loop(0, pitch, length) as base:
             start, stop = code.max(code.sub(row.start, base), 0), code.min(code.sub(row.stop, base), length)
             with code.when(code.compare(start, "slt", stop)):
                 first = code.choose(forwards, start, code.sub(stop, 1))
                 count = code.choose(stands, 1, code.sub(stop, start))
+                step = self._reachable(distance, count)
                 offset = code.add(row.offset, code.mul(code.add(base, first), row.stride))
                 part = trimmed(code, part_of_row(code, self.tile, number, base, length), 1, length)
                 if self.pad is None:
@@ -106,6 +114,18 @@ class Transfer:
                         live, v.mul(v.sub(lanes, self._word(first)), self._word(direction)), length
                     )
                     copy(code, v.gather(blocks, v.mul(rows, pto.tile_of(blocks).cols)), part)
+
+    def _reachable(self, distance: Index, count: Index) -> Index:
+        """The stride for `count` elements. A launch in which one DMA cannot reach them is stopped."""
+        code, largest = self.code, self.largest_stride
+        is_near = code.compare(distance, "sle", largest)
+        if is_near is True:
+            return distance
+        step = code.choose(code.compare(count, "eq", 1), 1, distance)
+        code.require(
+            code.compare(step, "sle", largest), f"a DMA steps at most {largest} elements, not %ld", step
+        )
+        return step
 
     def _word(self, value: Index) -> Operand:
         return self.code.cast(value, i32)

@@ -30,7 +30,7 @@ def _wide_type(value_type: Attribute) -> Attribute:
     return with_element(value_type, f32) if is_narrow(value_type) else value_type
 
 
-def _fit_in_f32(x: Term, signed: bool) -> Term:
+def fit_in_f32(x: Term, signed: bool) -> Term:
     """An integer that an `f32` holds exactly, and that rounds to the same `bf16` as `x`."""
     result = x
     for dropped in range(14, x.width - 10, 14):
@@ -69,7 +69,7 @@ class _Widener:
             if is_narrow(x.element):
                 op.operands[position] = self.unrounded.get(x.value) or x.to(f32).value
             elif isinstance(op, arith.SIToFPOp | arith.UIToFPOp) and element_of(op.results[0].type) == bf16:
-                op.operands[position] = _fit_in_f32(x, isinstance(op, arith.SIToFPOp)).value
+                op.operands[position] = fit_in_f32(x, isinstance(op, arith.SIToFPOp)).value
 
     def _widen_results(self, op: Operation, keep_unrounded: bool) -> None:
         for result in op.results:

@@ -79,9 +79,11 @@ class Ordering:
     def instruction(self, op: pto.Instruction) -> Step:
         accesses = self._hazards.accesses[op]
         started = sum(1 << access.bit for access in accesses)
-        return Step(
-            op, [(access, _ON_ENTRY[access.pipe]) for access in accesses], [p | started for p in _ON_ENTRY]
-        )
+        pending = [each | started for each in _ON_ENTRY]
+        if op.hands_over(self._hazards.arch):
+            first, second = accesses
+            self._await(pending, Flag(first.pipe, second.pipe), {})
+        return Step(op, [(access, _ON_ENTRY[access.pipe]) for access in accesses], pending)
 
     def barrier(self, op: Operation, pipe: str, blocks: Sequence[list[Step]] = ()) -> Step:
         """A step that ends with a barrier. Blocks within it are solved alone."""

@@ -164,18 +164,17 @@ def _plan(module: ModuleOp, tight: bool) -> list[_Buffer]:
     # For each function, how far up each memory it and its callees reach.
     tops: dict[str, dict[str, int]] = {}
     planned: list[_Buffer] = []
-    scratch_in_use = False
+    headroom_so_far = 0
     for function in callees_first(module):
         liveness = Liveness(function, origins)
         calls = any(isinstance(inner, func.CallOp) for inner in liveness.ops)
-        uses_scratch = any(
-            isinstance(each, pto.Instruction) and each.uses_fixed_scratch() for each in liveness.ops
-        )
-        scratch_in_use |= uses_scratch
-        keeps_clear = arch == "a3" and (uses_scratch or (calls and scratch_in_use))
+        instructions = (each for each in liveness.ops if isinstance(each, pto.Instruction))
+        own_headroom = max((each.headroom(arch) for each in instructions), default=0)
+        headroom_so_far = max(headroom_so_far, own_headroom)
+        headroom = headroom_so_far if calls else own_headroom
         spaces = _collect(liveness, tops)
         for space, buffers in spaces.items():
-            limit = pto.A3_SCRATCH_START if space == "vec" and keeps_clear else pto.capacity(arch, space)
+            limit = pto.capacity(arch, space) - headroom * (space == "vec")
             _plan_space(space, buffers, limit, liveness, tight)
             planned += [buffer for buffer in buffers if buffer.pinned is None]
         tops[function.sym_name.data] = {space: _top(buffers) for space, buffers in spaces.items()}

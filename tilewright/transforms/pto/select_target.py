@@ -21,7 +21,7 @@ _SPELLINGS = ("a2", "a2a3", *pto.ARCHES)
 
 
 def refuse_faults(op: Operation, arch: str) -> None:
-    if isinstance(op, pto.Instruction) and (fault := next(op.faults(arch), None)):
+    if isinstance(op, pto.Instruction) and (fault := op.fault(arch)):
         raise error_at(op, fault)
 
 
