@@ -16,8 +16,8 @@ from xdsl.ir import Attribute, Block, Dialect, Operation, TypeAttribute
 from xdsl.irdl import EqAttrConstraint, IRDLOperation, OptionalDef, VariadicDef
 from xdsl.passes import ModulePass
 
-from tilewright.cli.opt import spelled_defaults
 from tilewright.dialects.pto import KeywordAttr
+from tilewright.passes.names import spelled_defaults
 from tilewright.syntax.printer import print_module
 from tilewright.syntax.reader import DIALECTS, parse
 from tilewright.universe import UNIVERSE

@@ -7,7 +7,7 @@ from support.corpus import ROOT
 
 LAYERS = [
     "cli",
-    "__init__ universe",
+    "__init__",
     "api",
     "triton_backend",
     "targets",
@@ -20,7 +20,8 @@ LAYERS = [
     "passes",
     "syntax",
     "dialects",
-    "dtypes errors forks garbage limits version",
+    "universe",
+    "dtypes errors forks garbage limits timing version",
 ]
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 MODULES = {

@@ -17,8 +17,9 @@ from vector_add import add
 def launch(block=64):
     x = pointer(np.arange(100_000, dtype=np.float32))
     out = np.zeros_like(x)
-    add[(len(x) // block + 1,)](x, x, out, len(x), BLOCK=block)
+    kernel = add[(len(x) // block + 1,)](x, x, out, len(x), BLOCK=block)
     assert (out == 2 * x).all()
+    return kernel
 """
 
 
@@ -39,7 +40,7 @@ def launch_afresh(n=100, **options):
 
 
 def test_processes_fill_the_cache_at_once_and_a_hit_imports_no_xdsl(python, cache):
-    script = LAUNCH + "launch(); print('xdsl' in sys.modules)"
+    script = LAUNCH + "assert 'linalg' in list(launch().asm); print('xdsl' in sys.modules)"
     assert "True" in python(script, processes=3)
     assert python(script) == ["False"]
 

@@ -1,9 +1,13 @@
 """`tilewright check`: replaying recorded cases."""
 
 import textwrap
+from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from tilewright.cli.files import read_input
+from tilewright.cli.mlir_flags import verifying
 from tilewright.cli.progress import progress_bar
 from tilewright.errors import Error, KernelError
 from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
@@ -12,9 +16,12 @@ from tilewright.runtime.replay import replay
 from tilewright.syntax.reader import parse
 from tilewright.targets.driver import choose_engine, load_module, passes_of
 from tilewright.targets.record import Options
+from tilewright.timing import timed
 
 
-def check(paths: Sequence[Path], engine: str | None, options: Options, bisect: bool) -> bool:
+def check(
+    paths: Sequence[Path], engine: str | None, options: Options, bisect: bool, flags: Namespace
+) -> bool:
     """Print a line for each case in or below `paths`, and say whether all passed."""
     choose_engine(engine, options)  # Settings that do not combine are one error, not one for each case.
     folders = find_cases(paths)
@@ -26,8 +33,10 @@ def check(paths: Sequence[Path], engine: str | None, options: Options, bisect: b
                 progress((done + share) / len(folders))
 
             within_case(0)
+            faults = []
             try:
-                faults = _faults(folder, engine, options, bisect, within_case)
+                with verifying(flags, partial(read_input, folder / KERNEL_FILE)):
+                    faults = _faults(folder, engine, options, bisect, within_case)
             except Error as error:
                 faults = [str(error)]
             failed += bool(faults)
@@ -43,9 +52,10 @@ def _faults(
     case = read_case(folder)
     kernel = load_module(parse(folder / KERNEL_FILE), engine, options)
     try:
-        faults = replay(case, kernel, progress)
+        with timed("Launch"):
+            faults = replay(case, kernel, progress)
     except KernelError as error:
-        if options.sanitize:
+        if options.sanitize or not bisect:
             raise
         faults = [str(error)]
     if faults and bisect:

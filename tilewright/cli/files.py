@@ -5,12 +5,8 @@ import tempfile
 from collections.abc import Callable
 from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilewright.errors import Error
-
-if TYPE_CHECKING:
-    from xdsl.dialects.builtin import ModuleOp
 
 STANDARD_STREAM = "-"
 _STANDARD_INPUT = "<stdin>"
@@ -28,29 +24,26 @@ def read_input(path: Path) -> tuple[str, str]:
     return read_source(path), str(path)
 
 
-def read_module(path: Path) -> "ModuleOp":
-    from tilewright.syntax.reader import parse
-
-    return parse(*read_input(path))
-
-
-def read_kernel(path: Path, signature: str | None) -> "ModuleOp":
-    """The module in an IR file, or that of the `@triton.jit` function `SCRIPT.py:KERNEL`."""
-    script, _, kernel = str(path).rpartition(":")
-    if not script.endswith(".py"):
+def read_kernel(path: Path, signature: str | None) -> tuple[str, str]:
+    """As `read_input`, but `SCRIPT.py:KERNEL` gives the IR of that `@triton.jit` function."""
+    if not names_a_script(path):
         if path.suffix == ".py":
             raise Error(f"name the kernel, as in {path}:KERNEL")
         if signature is not None:
             raise Error("--signature applies to SCRIPT.py:KERNEL only")
-        return read_module(path)
+        return read_input(path)
 
-    from tilewright.syntax.reader import parse
     from tilewright.triton_backend.releases import check_release
 
     check_release()
     from tilewright.triton_backend.script import script_to_ttir
 
-    return parse(script_to_ttir(Path(script), kernel, signature), str(path))
+    script, _, kernel = str(path).rpartition(":")
+    return script_to_ttir(Path(script), kernel, signature), str(path)
+
+
+def names_a_script(path: Path) -> bool:
+    return str(path).rpartition(":")[0].endswith(".py")
 
 
 def write_output(path: Path | None, content: str | bytes) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterable
 
-BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+from tilewright.passes.names import BOOLEANS
 
 
 def respell(arguments: Iterable[str], switches: Container[str]) -> list[str]:

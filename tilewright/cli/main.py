@@ -1,17 +1,29 @@
 """The `tilewright` command. Each subcommand imports its work when it runs, so that `--help` is quick."""
 
 import sys
+from argparse import ArgumentError, Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from tilewright.cli.files import exit_status, read_kernel, write_output
+from tilewright.cli.files import exit_status, names_a_script, read_kernel, write_output
+from tilewright.cli.mlir_flags import mlir_flag_parser, translate_pieces, verifying, watching_passes
+from tilewright.errors import Error
 from tilewright.targets.record import Arch, Options
 from tilewright.targets.registry import UnknownTarget, find_engine, find_target
 from tilewright.version import VERSION
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+_MLIR_FLAGS = (
+    "As in mlir-opt: --mlir-print-ir-after-all, --mlir-print-ir-after=PASS, --mlir-timing and "
+    "--verify-diagnostics."
+)
+_MLIR_FLAGS_AND_SPLITTING = f"{_MLIR_FLAGS} Also --split-input-file."
 
 app = typer.Typer(
     add_completion=False,
@@ -87,8 +99,29 @@ def _tilewright(
     """Compile, run and check Triton kernels."""
 
 
-@app.command("compile")
+def _read(flags: Namespace, file: Path, signature: str | None) -> tuple[str, str]:
+    if flags.verify_diagnostics and names_a_script(file):
+        raise Error("--verify-diagnostics reads the comments of an IR file, not of a script")
+    return read_kernel(file, signature)
+
+
+def _translate(
+    flags: Namespace, file: Path, signature: str | None, translate: Callable[["ModuleOp"], str]
+) -> str:
+    from tilewright.syntax.reader import parse
+
+    text, name = _read(flags, file, signature)
+    return translate_pieces(flags, text, name, lambda piece: translate(parse(piece, name)))
+
+
+def _refuse_splitting(flags: Namespace) -> None:
+    if flags.split_input_file:
+        raise typer.BadParameter("--split-input-file applies to compile and explain only")
+
+
+@app.command("compile", epilog=_MLIR_FLAGS_AND_SPLITTING)
 def _compile(
+    context: typer.Context,
     file: File,
     to: Level = None,
     output: Annotated[Path | None, Option("-o", "--output", help="By default standard output.")] = None,
@@ -100,12 +133,14 @@ def _compile(
     from tilewright.targets.driver import compile_module
 
     options = Options(blockify=blockify, arch=arch)
-    write_output(output, compile_module(read_kernel(file, signature), to, options))
+    text = _translate(context.obj, file, signature, lambda module: compile_module(module, to, options))
+    write_output(output, text)
 
 
 # Unknown options are kept as arguments because negative numbers look like them.
-@app.command("run", context_settings={"ignore_unknown_options": True})
+@app.command("run", epilog=_MLIR_FLAGS, context_settings={"ignore_unknown_options": True})
 def _run(
+    context: typer.Context,
     file: File,
     grid: Annotated[str, Option(metavar="X[,Y[,Z]]", help="How many programs to launch.")],
     arguments: Annotated[
@@ -123,17 +158,23 @@ def _run(
 ) -> None:
     """Launch a kernel on numbers and .npy files. FILE may also be SCRIPT.py:KERNEL."""
     from tilewright.cli.run import parse_grid, refuse_options, run
+    from tilewright.syntax.reader import parse
     from tilewright.targets.driver import load_module
 
+    _refuse_splitting(context.obj)
     refuse_options([str(file), *(arguments or [])])
     sizes = parse_grid(grid)
     options = Options(blockify=blockify, arch=arch, sanitize=sanitize)
-    kernel = load_module(read_kernel(file, signature), engine, options)
-    run(kernel, sizes, arguments or [], out)
+    text, name = _read(context.obj, file, signature)
+    with verifying(context.obj, lambda: (text, name)):
+        with watching_passes(context.obj):
+            kernel = load_module(parse(text, name), engine, options)
+        run(kernel, sizes, arguments or [], out)
 
 
-@app.command("check")
+@app.command("check", epilog=_MLIR_FLAGS)
 def _check(
+    context: typer.Context,
     cases: Annotated[list[Path], Argument(metavar="CASE...", help="Recorded cases, or folders of them.")],
     engine: Engine = None,
     blockify: Blockify = 1,
@@ -147,12 +188,16 @@ def _check(
     from tilewright.cli.check import check
 
     options = Options(blockify=blockify, arch=arch, sanitize=sanitize)
-    if not check(cases, engine, options, bisect):
+    _refuse_splitting(context.obj)
+    with watching_passes(context.obj):
+        passed = check(cases, engine, options, bisect, context.obj)
+    if not passed:
         raise typer.Exit(1)
 
 
-@app.command("explain")
+@app.command("explain", epilog=_MLIR_FLAGS_AND_SPLITTING)
 def _explain(
+    context: typer.Context,
     file: File,
     as_json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False,
     blockify: Blockify = 1,
@@ -165,8 +210,14 @@ def _explain(
     from tilewright.cli.explain import explain
 
     options = Options(blockify=blockify, arch=arch)
-    write_output(None, explain(read_kernel(file, signature), options, as_json))
+    text = _translate(context.obj, file, signature, lambda module: explain(module, options, as_json))
+    write_output(None, text)
 
 
 def main() -> None:
-    sys.exit(exit_status(app))
+    parser = mlir_flag_parser()
+    try:
+        flags, others = parser.parse_known_args()
+    except ArgumentError as error:
+        parser.error(str(error))
+    sys.exit(exit_status(lambda: app(others, obj=flags)))

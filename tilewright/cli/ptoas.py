@@ -8,12 +8,14 @@ from xdsl.dialects.builtin import StringAttr
 
 from tilewright.cli.files import STANDARD_STREAM, exit_status, read_input, write_output
 from tilewright.cli.llvm_style import respell
+from tilewright.cli.mlir_flags import SWITCHES, mlir_flag_parser, translate_pieces
 from tilewright.dialects import pto
 from tilewright.lowering.ascend_c import emit
 from tilewright.passes.runner import run_passes
 from tilewright.syntax.printer import print_module
 from tilewright.syntax.reader import parse
 from tilewright.targets.pto import pto_passes
+from tilewright.timing import timed
 from tilewright.transforms.pto.select_target import LEVELS, CheckLevelPass
 from tilewright.version import VERSION
 
@@ -26,7 +28,10 @@ _SWITCHES = {
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "tilewright-ptoas", description="Compile PTO to C++ for Ascend NPUs.", allow_abbrev=False
+        "tilewright-ptoas",
+        description="Compile PTO to C++ for Ascend NPUs.",
+        parents=[mlir_flag_parser()],
+        allow_abbrev=False,
     )
     parser.add_argument(
         "input", type=Path, nargs="?", default=STANDARD_STREAM, help="default: standard input"
@@ -62,16 +67,19 @@ def _compile(options: argparse.Namespace) -> None:
         infer_layout=not options.disable_infer_layout,
     )
     level = CheckLevelPass(options.pto_level, options.enable_insert_sync)
-    module = parse(
-        *read_input(options.input),
-        overrides=options.pto_arch and {pto.ARCH_ATTRIBUTE: StringAttr(options.pto_arch)},
-    )
-    run_passes(module, [level, *passes])
-    if options.pto_insert_sync_debug:
-        print(print_module(module), file=sys.stderr)
-    write_output(options.output, emit(module, trace_pointers=options.emit_addptr_trace))
+    overrides = options.pto_arch and {pto.ARCH_ATTRIBUTE: StringAttr(options.pto_arch)}
+    text, name = read_input(options.input)
+
+    def to_cpp(piece: str) -> str:
+        module = run_passes(parse(piece, name, overrides=overrides), [level, *passes])
+        if options.pto_insert_sync_debug:
+            print(print_module(module), file=sys.stderr)
+        with timed("Output"):
+            return emit(module, trace_pointers=options.emit_addptr_trace)
+
+    write_output(options.output, translate_pieces(options, text, name, to_cpp))
 
 
 def main() -> None:
-    options = _parser().parse_args(respell(sys.argv[1:], _SWITCHES))
+    options = _parser().parse_args(respell(sys.argv[1:], {*_SWITCHES, *SWITCHES}))
     sys.exit(exit_status(lambda: _compile(options)))

@@ -18,6 +18,7 @@ from tilewright.limits import MAX_FILE_BYTES
 from tilewright.syntax.lexer import is_blank
 from tilewright.syntax.parser import TritonParser
 from tilewright.syntax.verification import InvalidOp, verify
+from tilewright.timing import timed
 
 
 def _load_dialect(name: str) -> Dialect:
@@ -53,6 +54,7 @@ def read_source(path: Path) -> str:
         raise CompileError(f"cannot read {path}: {error.strerror}") from None
 
 
+@timed("Parser")
 @collector_paused()
 def parse(
     source: Path | str,

@@ -5,6 +5,6 @@ none of them, and no xDSL.
 """
 
 from tilewright.targets.record import Options, Target
-from tilewright.targets.registry import find_target
+from tilewright.targets.registry import find_target, named_passes
 
-__all__ = ["Options", "Target", "find_target"]
+__all__ = ["Options", "Target", "find_target", "named_passes"]

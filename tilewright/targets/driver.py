@@ -9,12 +9,13 @@ from tilewright.runtime.introspect import signature_of
 from tilewright.runtime.kernel import Kernel
 from tilewright.targets.record import Options, Target
 from tilewright.targets.registry import blaming, find_engine, find_target, is_ours
+from tilewright.timing import timed
 
 
 def compile_module(module: ModuleOp, level: str | None, options: Options) -> str:
     target = _level_for_pto(level) if is_pto(module, options) else find_target(_or(level, "linalg"))
     _lower(module, target, options)
-    with blaming(target.name, "failed in its emitter"):
+    with timed("Output"), blaming(target.name, "failed in its emitter"):
         text = target.emitter(module, options)
         if not isinstance(text, str):
             raise TypeError(f"it must give a str, not {type(text).__name__}")
@@ -28,7 +29,7 @@ def load_module(module: ModuleOp, engine: str | None, options: Options) -> Kerne
     assert target.engine is not None
     signature = signature_of(module)
     _lower(module, target, options)
-    with blaming(target.name, "failed in its engine"):
+    with timed("Engine"), blaming(target.name, "failed in its engine"):
         run = target.engine(module, signature, options)
         if not callable(run):
             raise TypeError(f"it must give a function, not {type(run).__name__}")

@@ -20,6 +20,7 @@ from tilewright.runtime.native.launcher import native_engine
 from tilewright.runtime.signature import Signature
 from tilewright.targets.record import Options, Target
 from tilewright.targets.structured import structured_passes
+from tilewright.timing import timed
 from tilewright.transforms.cleanup import CleanupPass
 from tilewright.transforms.numerics import (
     ExpandConversionsPass,
@@ -69,7 +70,8 @@ def build(module: ModuleOp, *, blockify: int = 1, cpu: Cpu | None = None) -> Bin
     cpu = cpu or host_cpu()
     signature = signature_of(module)
     run_passes(module, native_passes(target_of(cpu), blockify))
-    return compile_binary(module, signature, cpu)
+    with timed("Engine"):
+        return compile_binary(module, signature, cpu)
 
 
 @dataclass(frozen=True)

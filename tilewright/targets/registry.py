@@ -16,6 +16,8 @@ from tilewright.targets.record import Target
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+    from xdsl.passes import ModulePass
+
 ENTRY_POINT_GROUP = "tilewright.targets"
 # Entry points have no order, and messages read best in the manual's.
 _LISTED_FIRST = ("tts", "linalg", "llvm", "pto", "cpp", "native", "reference", "ascend")
@@ -81,6 +83,13 @@ def find_engine(name: str) -> Target:
     if name not in target_names() or not (target := find_target(name)).engine:
         raise UnknownTarget(f"the engine must be one of {', '.join(engine_names())}, not {name!r}")
     return target
+
+
+def named_passes(pipeline: str) -> list[ModulePass]:
+    """Our passes, from text such as `tt-inline,tt-expand-math{keep=exp}`."""
+    from tilewright.passes.names import read_pipeline
+
+    return read_pipeline(pipeline)
 
 
 @cache

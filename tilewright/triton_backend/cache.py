@@ -9,6 +9,7 @@ from pathlib import Path
 from triton import knobs
 from triton.runtime.cache import FileCacheManager, get_cache_manager
 
+from tilewright.passes import instrumentation
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import host_key
 from tilewright.triton_backend import BACKEND_NAME, BINARY_EXTENSION
@@ -35,7 +36,9 @@ def compiler_key() -> str:
 def native_binary(text: str, blockify: int) -> Binary:
     """The kernel whose Triton IR is `text`, compiled now unless the cache holds it intact."""
     entry = get_cache_manager(hashlib.sha256(f"{compiler_key()}-{blockify}-{text}".encode()).hexdigest())
-    if not knobs.compilation.always_compile and (path := entry.get_file(_BINARY_FILE)):
+    # Passes that are being watched must run.
+    must_compile = knobs.compilation.always_compile or instrumentation.active.get()
+    if not must_compile and (path := entry.get_file(_BINARY_FILE)):
         with contextlib.suppress(OSError):
             stored = Path(path).read_bytes()
             payload = stored[_DIGEST_BYTES:]

@@ -8,6 +8,7 @@ from triton.knobs import getenv
 
 from tilewright.errors import Error
 from tilewright.forks import forks_delayed
+from tilewright.passes.instrumentation import instrumented
 from tilewright.runtime.arguments import Grid, bind
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.launcher import Launcher
@@ -41,6 +42,7 @@ def load_runner(kernel_hash: str, text: str, blockify: int, choice: Choice) -> R
     return _warmed.pop((kernel_hash, choice), None) or _load(text, blockify, choice)
 
 
+@instrumented()
 def _load(text: str, blockify: int, choice: Choice) -> Runner:
     engine, sanitize = choice
     if sanitize not in (None, "", "0", "1"):

@@ -12,6 +12,7 @@ import llvmlite.binding as llvm
 
 from tilewright.errors import Error
 from tilewright.forks import hold_across_forks
+from tilewright.timing import timed
 
 _WIDER_FEATURES = {"128": ("avx", "fma", "f16c", "amx"), "256": ("avx512", "avx10", "amx"), "512": ()}
 _library_numbers = count()
@@ -58,6 +59,7 @@ def _target_machine(cpu: Cpu) -> Any:
     return target.create_target_machine(cpu.name, cpu.features, opt=2, reloc="pic", codemodel="small")
 
 
+@timed("LLVM")
 def compile_object(text: str, cpu: Cpu) -> bytes:
     machine = _target_machine(cpu)
     with _optimized(text, machine) as module:

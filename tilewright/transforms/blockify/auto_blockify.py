@@ -15,6 +15,7 @@ from tilewright.analysis.uniformity import varying_values, waiting_loop
 from tilewright.dialects import tt
 from tilewright.errors import CompileError
 from tilewright.limits import MAX_TILE_ELEMENTS
+from tilewright.passes.runner import run_passes
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.edits import erase
 from tilewright.syntax.diagnostics import source_position
@@ -45,9 +46,7 @@ class AutoBlockifyPass(ModulePass):
             raise CompileError(f"auto-blockify-size must be from 1 to {MAX_TILE_ELEMENTS}, not {size}")
         if size == 1:
             return
-        StructureControlFlowPass().apply(ctx, op)
-        InlinePass().apply(ctx, op)
-        RaisePointersPass().apply(ctx, op)
+        run_passes(op, [StructureControlFlowPass(), InlinePass(), RaisePointersPass()])
         clean_up(op)
         for function in operations(op):
             if isinstance(function, tt.FuncOp) and function.body.blocks:
