@@ -6,7 +6,7 @@ may alias, and a read has to be complete before the write after it.
 
 from collections.abc import Callable, Sequence
 
-from xdsl.dialects import bufferization, llvm, memref, scf
+from xdsl.dialects import bufferization, llvm, memref
 from xdsl.dialects.builtin import (
     AnyFloat,
     DenseArrayBase,
@@ -24,15 +24,14 @@ from tilewright.dialects import tts
 from tilewright.dialects.shapes import bit_width
 from tilewright.dialects.upstream import arith
 from tilewright.dialects.upstream.cmpxchg import AtomicCmpXchgOp, Ordering
-from tilewright.lowering.linalg.rules import Lowered, Rules
-from tilewright.lowering.linalg.tensors import index, region, uniform
-from tilewright.lowering.linalg.windows import Window, for_each_window, is_all_live, is_live, lane_of
-from tilewright.rewriting import TileBuilder
-
-RULES = Rules()
+from tilewright.lowering.linalg.tensors import uniform
+from tilewright.lowering.linalg.windows import Window, element_at, for_each_window, is_all_live, is_live
+from tilewright.rewriting import PatternSet, TileBuilder, rewrites
+from tilewright.rewriting.control_flow import if_else
+from tilewright.rewriting.patterns import Rewritten
 
 _Fetch = Callable[[TileBuilder, Window], SSAValue]
-"""Performs the access of one lane, and returns the value found there."""
+"""Performs the access of one element, and returns the value found there."""
 
 # MLIR 22's numbers for `arith::AtomicRMWKind`: xDSL prints `memref.atomic_rmw` in generic form only.
 _INTEGER_ATOMICS = {
@@ -66,32 +65,31 @@ def _fetch_scalar(b: TileBuilder, view: tts.ViewOp, other: SSAValue | None, fetc
 
     if not view.masks:
         return live(b)[0]
-    bodies = live, lambda inner: [other or inner.constant(0, view.element)]
-    then, otherwise = (region(b, [], body, scf.YieldOp) for body in bodies)
-    return b.insert(scf.IfOp(is_live(b, view, []), [view.element], then, otherwise)).results[0]
+    branch = if_else(b, is_live(b, view, []), live, lambda inner: [other or inner.constant(0, view.element)])
+    return branch.results[0]
 
 
 def _fetch(
-    b: TileBuilder, view: tts.ViewOp, fetch: _Fetch, other: SSAValue | None = None, *, by_lane: bool = True
+    b: TileBuilder, view: tts.ViewOp, fetch: _Fetch, other: SSAValue | None = None, *, by_element: bool = True
 ) -> SSAValue:
-    """The tile of what `fetch` finds. Unless `by_lane`, windows of several lanes are just copied."""
+    """The tile of what `fetch` finds. Unless `by_element`, windows of several elements are just copied."""
     if not view.shape:
         return _fetch_scalar(b, view, other, fetch)
     buffer = _buffer(b, view, None if is_all_live(view) else other or b.constant(0, view.element))
 
     def visit(inner: TileBuilder, window: Window) -> None:
-        if window.is_one_lane:
-            position = [index(inner, at) for at in window.starts]
+        if window.is_one_element:
+            position = [inner.index(at) for at in window.starts]
             inner.insert(memref.StoreOp.get(fetch(inner, window), buffer, position))
         else:
             inner.insert(memref.CopyOp(window.memory(inner), window.part_of(inner, buffer)))
 
-    for_each_window(b, view, visit, by_lane=by_lane)
+    for_each_window(b, view, visit, by_element=by_element)
     return b.insert(bufferization.ToTensorOp(buffer, restrict=True, writable=True)).tensor
 
 
 def _load(b: TileBuilder, window: Window) -> SSAValue:
-    return b.insert(memref.LoadOp.get(window.first_lane(b), [])).res
+    return b.insert(memref.LoadOp.get(window.first_element(b), [])).res
 
 
 def _raw_pointer(b: TileBuilder, window: Window) -> SSAValue:
@@ -110,20 +108,19 @@ def _load_volatile(b: TileBuilder, window: Window) -> SSAValue:
     return _bitcast(b, b.insert(load).results[0], element)
 
 
-@RULES.of(tts.ReadOp)
-def _read(b: TileBuilder, op: tts.ReadOp) -> Lowered:
-    return _fetch(
-        b, view_of(op), _load_volatile if op.is_volatile else _load, op.other, by_lane=op.is_volatile
-    )
+@rewrites(tts.ReadOp)
+def _read(b: TileBuilder, op: tts.ReadOp) -> Rewritten:
+    load = _load_volatile if op.is_volatile else _load
+    return _fetch(b, view_of(op), load, op.other, by_element=op.is_volatile)
 
 
-@RULES.of(tts.WriteOp)
-def _write(b: TileBuilder, op: tts.WriteOp) -> Lowered:
+@rewrites(tts.WriteOp)
+def _write(b: TileBuilder, op: tts.WriteOp) -> Rewritten:
     def visit(inner: TileBuilder, window: Window) -> None:
         scalar = uniform(op.value)
-        if window.is_one_lane:
-            lane = scalar or lane_of(inner, op.value, window.starts)
-            inner.insert(memref.StoreOp.get(lane, window.first_lane(inner), []))
+        if window.is_one_element:
+            element = scalar or element_at(inner, op.value, window.starts)
+            inner.insert(memref.StoreOp.get(element, window.first_element(inner), []))
         elif scalar is not None:
             inner.insert(linalg.FillOp([scalar], [window.memory(inner)], []))
         else:
@@ -135,31 +132,34 @@ def _write(b: TileBuilder, op: tts.WriteOp) -> Lowered:
     return []
 
 
-@RULES.of(tts.AtomicRMWOp)
-def _atomic_rmw(b: TileBuilder, op: tts.AtomicRMWOp) -> Lowered:
+@rewrites(tts.AtomicRMWOp)
+def _atomic_rmw(b: TileBuilder, op: tts.AtomicRMWOp) -> Rewritten:
     view = view_of(op)
     kind = IntegerAttr(
         (_FLOAT_ATOMICS if isinstance(view.element, AnyFloat) else _INTEGER_ATOMICS)[op.kind], i64
     )
 
     def update(inner: TileBuilder, window: Window) -> SSAValue:
-        operands = [lane_of(inner, op.value, window.starts), window.first_lane(inner)]
+        operands = [element_at(inner, op.value, window.starts), window.first_element(inner)]
         return inner.make(memref.AtomicRMWOp, operands, view.element, kind=kind)
 
     return _fetch(b, view, update)
 
 
-@RULES.of(tts.AtomicCASOp)
-def _atomic_cas(b: TileBuilder, op: tts.AtomicCASOp) -> Lowered:
+@rewrites(tts.AtomicCASOp)
+def _atomic_cas(b: TileBuilder, op: tts.AtomicCASOp) -> Rewritten:
     view = view_of(op)
     bits = IntegerType(bit_width(view.element))
 
     def swap(inner: TileBuilder, window: Window) -> SSAValue:
         expected, new = (
-            _bitcast(inner, lane_of(inner, tile, window.starts), bits) for tile in op.operands[1:]
+            _bitcast(inner, element_at(inner, tile, window.starts), bits) for tile in op.operands[1:]
         )
         pair = inner.insert(AtomicCmpXchgOp(_raw_pointer(inner, window), expected, new)).result
         old = inner.insert(llvm.ExtractValueOp(DenseArrayBase.from_list(i64, [0]), pair, bits)).res
         return _bitcast(inner, old, view.element)
 
     return _fetch(b, view, swap)
+
+
+PATTERNS = PatternSet(_read, _write, _atomic_rmw, _atomic_cas)

@@ -12,13 +12,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from xdsl.passes import ModulePass
 
-from tilewright.analysis.flow import operations
 from tilewright.dialects.shapes import shape_of
-from tilewright.lowering.linalg.rules import Lowered, Rules, apply_rules
-from tilewright.lowering.linalg.tensors import Axes, generic, moved_body, reshape
-from tilewright.rewriting import TileBuilder
-
-RULES = Rules()
+from tilewright.lowering.linalg.tensors import Axes, generic, reshape
+from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.control_flow import moved_body
+from tilewright.rewriting.patterns import Rewritten
 
 _ZERO = AffineExpr.constant(0)
 
@@ -39,7 +37,8 @@ def _merge(b: TileBuilder, op: Operation, axes: Sequence[Axes]) -> tuple[list[SS
     heads = [loop for loop in sorted(loops) if not all(_follows(each, loop) for each in axes)]
     if len(heads) == len(loops):
         return None
-    operands, merged_axes = [], []
+    operands = []
+    merged_axes = []
     for operand, each in zip(op.operands, axes):
         shape = shape_of(operand.type)
         starts = [at for at, loop in enumerate(each) if loop is None or loop in heads]
@@ -49,12 +48,12 @@ def _merge(b: TileBuilder, op: Operation, axes: Sequence[Axes]) -> tuple[list[SS
     return operands, merged_axes
 
 
-def _restored(b: TileBuilder, op: Operation, results: Sequence[SSAValue]) -> Lowered:
+def _restored(b: TileBuilder, op: Operation, results: Sequence[SSAValue]) -> Rewritten:
     return [reshape(b, new, shape_of(old.type)) for new, old in zip(results, op.results)]
 
 
-@RULES.of(linalg.TransposeOp)
-def _transpose(b: TileBuilder, op: linalg.TransposeOp) -> Lowered:
+@rewrites(linalg.TransposeOp)
+def _transpose(b: TileBuilder, op: linalg.TransposeOp) -> Rewritten:
     order = op.permutation.get_values()
     if (merged := _merge(b, op, [tuple(range(len(order))), tuple(order)])) is None:
         return None
@@ -63,9 +62,10 @@ def _transpose(b: TileBuilder, op: linalg.TransposeOp) -> Lowered:
     return _restored(b, op, b.insert(linalg.TransposeOp(source, target, permutation)).results)
 
 
-@RULES.of(linalg.ReduceOp)
-def _reduce(b: TileBuilder, op: linalg.ReduceOp) -> Lowered:
-    loops, reduced = tuple(range(len(shape_of(op.input.type)))), op.dimensions.get_values()
+@rewrites(linalg.ReduceOp)
+def _reduce(b: TileBuilder, op: linalg.ReduceOp) -> Rewritten:
+    loops = tuple(range(len(shape_of(op.input.type))))
+    reduced = op.dimensions.get_values()
     if (merged := _merge(b, op, [loops, tuple(loop for loop in loops if loop not in reduced)])) is None:
         return None
     (source, start), (new_loops, kept) = merged
@@ -73,8 +73,8 @@ def _reduce(b: TileBuilder, op: linalg.ReduceOp) -> Lowered:
     return _restored(b, op, b.insert(linalg.ReduceOp(source, start, dimensions, op.detach_region(0))).results)
 
 
-@RULES.of(linalg.GenericOp)
-def _broadcast(b: TileBuilder, op: linalg.GenericOp) -> Lowered:
+@rewrites(linalg.GenericOp)
+def _broadcast(b: TileBuilder, op: linalg.GenericOp) -> Rewritten:
     terms = [each.data.results for each in op.indexing_maps]
     is_copy = len(op.body.block.ops) == 1 and all(k.data == IteratorType.PARALLEL for k in op.iterator_types)
     if not is_copy or not all(isinstance(t, AffineDimExpr) or t == _ZERO for each in terms for t in each):
@@ -84,15 +84,26 @@ def _broadcast(b: TileBuilder, op: linalg.GenericOp) -> Lowered:
     ]
     if (merged := _merge(b, op, axes)) is None:
         return None
-    operands, count = merged[0], len(op.inputs)
+    operands = merged[0]
+    count = len(op.inputs)
     return _restored(b, op, generic(b, operands[:count], operands[count:], moved_body(op.body), merged[1]))
+
+
+PATTERNS = PatternSet(_transpose, _reduce, _broadcast)
 
 
 @dataclass(frozen=True)
 class CollapseShapePass(ModulePass):
-    """Give transposes, reductions and broadcasts as few axes as they can have."""
+    """Give transposes, reductions and broadcasts as few axes as they can have.
+
+    ```mlir
+    linalg.transpose ins(%a : tensor<2x3x4xf32>) outs(%b : tensor<4x2x3xf32>) permutation = [2, 0, 1]
+    // becomes, between a tensor.collapse_shape and a tensor.expand_shape,
+    linalg.transpose ins(%c : tensor<6x4xf32>) outs(%d : tensor<4x6xf32>) permutation = [1, 0]
+    ```
+    """
 
     name = "collapse-shape"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_rules(operations(op), [RULES])
+        apply_patterns(op, PATTERNS)

@@ -33,7 +33,14 @@ def _subprogram(name: StringAttr, position: Position, number: int) -> Unregister
 
 @dataclass(frozen=True)
 class AddDebugInfoPass(ModulePass):
-    """Attach an LLVM debug scope to each function's location. It is printed with --mlir-print-debuginfo."""
+    """Attach an LLVM debug scope to each function's location. It is printed with --mlir-print-debuginfo.
+
+    ```mlir
+    func.func @kernel() { ... } loc("kernel.py":3:0)
+    // becomes
+    func.func @kernel() { ... } loc(fused<#llvm.di_subprogram<name = "kernel", ...>>["kernel.py":3:0])
+    ```
+    """
 
     name = "add-llvm-debug-info"
 

@@ -11,15 +11,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import SymbolTable
 
-from tilewright.analysis.flow import operations
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of, shape_of
-from tilewright.lowering.linalg.rules import Lowered, Rules, apply_rules
-from tilewright.lowering.linalg.tensors import region
-from tilewright.rewriting import TileBuilder
+from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.control_flow import region
+from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import error_at, source_position
-
-RULES = Rules()
 
 _LOG = logging.getLogger("tilewright")
 
@@ -40,8 +37,8 @@ def declare(b: TileBuilder, user: Operation, name: str, declaration: Operation) 
     return present is None
 
 
-@RULES.of(tt.ExternElementwiseOp)
-def _call(b: TileBuilder, op: tt.ExternElementwiseOp) -> Lowered:
+@rewrites(tt.ExternElementwiseOp)
+def call_external(b: TileBuilder, op: tt.ExternElementwiseOp) -> Rewritten:
     name = op.symbol.data
     if name.startswith("__nv_") or not name:
         return None
@@ -53,8 +50,8 @@ def _call(b: TileBuilder, op: tt.ExternElementwiseOp) -> Lowered:
             "%s: warning: %r is not libdevice's, and is left to the linker", source_position(op), name
         )
 
-    def body(inner: TileBuilder, *lanes: SSAValue) -> Sequence[SSAValue]:
-        return inner.insert(func.CallOp(name, lanes, outputs)).results
+    def body(inner: TileBuilder, *elements: SSAValue) -> Sequence[SSAValue]:
+        return inner.insert(func.CallOp(name, elements, outputs)).results
 
     if not shape_of(op.results[0].type):
         return body(b, *op.operands)
@@ -64,9 +61,17 @@ def _call(b: TileBuilder, op: tt.ExternElementwiseOp) -> Lowered:
 
 @dataclass(frozen=True)
 class CallExternalsPass(ModulePass):
-    """Turn `tt.extern_elementwise` of a symbol outside libdevice's name space into a call for each lane."""
+    """Turn `tt.extern_elementwise` of a symbol that is not libdevice's into a call for each element.
+
+    ```mlir
+    %y = tt.extern_elementwise %x {symbol = "mine", ...} : (f32) -> f32
+    // becomes
+    %y = func.call @mine(%x) : (f32) -> f32
+    func.func private @mine(f32) -> f32
+    ```
+    """
 
     name = "tt-call-externals"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_rules(operations(op), [RULES])
+        apply_patterns(op, call_external)

@@ -1,27 +1,26 @@
-"""triton-shared's calling convention: pointers are `memref<*xT>`, and six `i32` follow the arguments."""
+"""triton-shared's calling convention: a `func.func` whose arguments are followed by six `i32`."""
+
+from collections.abc import Sequence
+from typing import cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
     FunctionType,
-    MemRefType,
     StringAttr,
-    UnrankedMemRefType,
     i32,
-    i64,
 )
-from xdsl.ir import Attribute, Operation
-from xdsl.rewriter import Rewriter
+from xdsl.ir import Operation
 
 from tilewright.analysis.flow import blocks_of, operations, terminator
 from tilewright.dialects import tt
-from tilewright.dialects.shapes import element_of, with_element
-from tilewright.lowering.linalg.pointers import cast, stored_element
-from tilewright.rewriting import TileBuilder
-from tilewright.rewriting.edits import erase, replace_op
+from tilewright.rewriting import TileBuilder, rewrites
+from tilewright.rewriting.patterns import Rewritten
+from tilewright.syntax.diagnostics import error_at
 
 Function = tt.FuncOp | func.FuncOp
+GridRead = tt.GetProgramIdOp | tt.GetNumProgramsOp
 
 _GRID_ARGUMENTS = [f"{kind}_{axis}" for kind in ("num_programs", "program_id") for axis in "xyz"]
 
@@ -32,31 +31,27 @@ def functions_in(root: Operation) -> list[Function]:
     return [f for op in children for f in ([op] if isinstance(op, Function) else functions_in(op))]
 
 
-def add_grid_arguments(function: Function) -> None:
-    """A `func.func` that does not ask for its place in the grid has been lowered already."""
-    reads = [op for op in operations(function) if isinstance(op, tt.GetProgramIdOp | tt.GetNumProgramsOp)]
-    if isinstance(function, func.FuncOp) and not reads:
-        return
-    type, count = function.function_type, len(_GRID_ARGUMENTS)
+def _add_grid_arguments(b: TileBuilder, function: Function, reads: Sequence[GridRead]) -> None:
+    type = function.function_type
+    count = len(_GRID_ARGUMENTS)
     function.function_type = FunctionType.from_lists([*type.inputs, *[i32] * count], type.outputs.data)
     if function.arg_attrs is not None:
         function.arg_attrs = ArrayAttr([*function.arg_attrs, *[DictionaryAttr({})] * count])
-    for body in function.body.blocks:
-        grid = [body.insert_arg(i32, len(body.args), function.location) for _ in _GRID_ARGUMENTS]
-        for argument, name in zip(grid, _GRID_ARGUMENTS):
-            argument.name_hint = name
-        for op in reads:
-            replace_op(op, grid[3 * isinstance(op, tt.GetProgramIdOp) + op.axis_number])
-
-
-def make_upstream_function(function: Function) -> None:
-    """Turn a `tt.func` into a `func.func` of the same name, visibility and attributes."""
-    if isinstance(function, func.FuncOp):
+    if (entry := function.body.first_block) is None:
         return
-    for body in function.body.blocks:
-        end = terminator(body)
-        TileBuilder(end).insert(func.ReturnOp(*end.operands))
-        erase(end)
+    grid = [entry.insert_arg(i32, len(entry.args), function.location) for _ in _GRID_ARGUMENTS]
+    for argument, name in zip(grid, _GRID_ARGUMENTS):
+        argument.name_hint = name
+    for op in reads:
+        b.replace(op, grid[3 * isinstance(op, tt.GetProgramIdOp) + op.axis_number])
+
+
+def _upstream_function(b: TileBuilder, function: tt.FuncOp) -> func.FuncOp:
+    """A `func.func` of the same name, visibility and attributes, which takes over the body."""
+    for end in map(terminator, function.body.blocks):
+        if isinstance(end, tt.ReturnOp):
+            b.before(end).located(end).insert(func.ReturnOp(*end.operands))
+            b.erase(end)
     regions = [function.detach_region(function.body)]
     lowered = func.FuncOp.create(
         properties=function.properties, attributes=function.attributes, regions=regions
@@ -64,33 +59,24 @@ def make_upstream_function(function: Function) -> None:
     if not lowered.body.blocks:
         # MLIR has no public declarations.
         lowered.sym_visibility = StringAttr("private")
-    TileBuilder(function).insert(lowered)
-    erase(function)
+    return lowered
 
 
-def _signature_type(type: Attribute) -> Attribute:
-    if isinstance(type, tt.PointerType):
-        return UnrankedMemRefType.from_type(stored_element(type))
-    return with_element(type, i64) if isinstance(element_of(type), tt.PointerType) else type
-
-
-def retype_pointers(function: Function) -> None:
-    """Pointers become unranked memrefs in the signature, and memrefs of rank 0 inside."""
-    type = function.function_type
-    inputs, outputs = ([_signature_type(each) for each in types] for types in (type.inputs, type.outputs))
-    function.function_type = FunctionType.from_lists(inputs, outputs)
+@rewrites(tt.FuncOp, func.FuncOp)
+def lower_function(
+    b: TileBuilder, function: Function, takes_grid: bool = True, to_func: bool = True
+) -> Rewritten:
+    reads = []
     for op in operations(function):
-        for value in (*op.results, *(argument for block in blocks_of(op) for argument in block.args)):
-            if isinstance(value.type, tt.PointerType):
-                Rewriter.replace_value_with_new_type(value, MemRefType(stored_element(value.type), []))
-    for body in function.body.blocks:
-        assert body.first_op is not None
-        b = TileBuilder(function).before(body.first_op)
-        for old, new_type in zip(body.args, inputs):
-            if isinstance(old.type, tt.PointerType):
-                argument = Rewriter.replace_value_with_new_type(old, new_type)
-                pointer = cast(b, argument, MemRefType(stored_element(old.type), []))
-                for use in [use for use in argument.uses if use.operation is not pointer.owner]:
-                    use.operation.operands[use.index] = pointer
-        end = terminator(body)
-        end.operands = [cast(TileBuilder(end), value, type) for value, type in zip(end.operands, outputs)]
+        if type(op) is tt.CallOp:
+            raise error_at(op, "cannot be lowered to linalg: run tt-inline first")
+        if type(op) in (tt.GetProgramIdOp, tt.GetNumProgramsOp):
+            reads.append(cast(GridRead, op))
+    is_tritons = isinstance(function, tt.FuncOp)
+    # A `func.func` that does not ask for its place in the grid has been lowered already.
+    gains_grid = takes_grid and (is_tritons or bool(reads))
+    if gains_grid:
+        _add_grid_arguments(b, function, reads)
+    if to_func and isinstance(function, tt.FuncOp):
+        return _upstream_function(b, function)
+    return function if gains_grid else None

@@ -1,4 +1,4 @@
-"""Ops that only move lanes."""
+"""Ops that only move elements."""
 
 from collections.abc import Sequence
 
@@ -8,28 +8,28 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.linalg.rules import Lowered, Rules
+from tilewright.lowering.linalg.numbers import rewrites_numbers
 from tilewright.lowering.linalg.tensors import (
-    INDEX,
     empty,
     extract,
     fill,
     generic,
     insert_along,
-    map_lanes,
+    map_elements,
     reshape,
     take,
     uniform,
 )
-from tilewright.rewriting import TileBuilder
+from tilewright.rewriting import PatternSet, TileBuilder
+from tilewright.rewriting.patterns import Rewritten
 
-RULES = Rules()
 
-
-@RULES.of(tt.SplatOp, tt.BroadcastOp)
-def _broadcast(b: TileBuilder, op: Operation) -> Lowered:
-    source, type = op.operands[0], op.results[0].type
+@rewrites_numbers(tt.SplatOp, tt.BroadcastOp)
+def _broadcast(b: TileBuilder, op: Operation) -> Rewritten:
+    source = op.operands[0]
+    type = op.results[0].type
     if (scalar := uniform(source)) is not None:
         return fill(b, scalar, shape_of(type))
     sizes = zip(shape_of(source.type), shape_of(type))
@@ -37,25 +37,26 @@ def _broadcast(b: TileBuilder, op: Operation) -> Lowered:
     return generic(b, [source], [empty(b, type)], lambda _, x, __: [x], [axes, tuple(range(len(axes)))])
 
 
-@RULES.of(tt.UnsplatOp)
-def _unsplat(b: TileBuilder, op: Operation) -> Lowered:
+@rewrites_numbers(tt.UnsplatOp)
+def _unsplat(b: TileBuilder, op: Operation) -> Rewritten:
     return extract(b, op.operands[0], [0] * len(shape_of(op.operands[0].type)))
 
 
-@RULES.of(tt.ExpandDimsOp, tt.ReshapeOp)
-def _reshape(b: TileBuilder, op: Operation) -> Lowered:
+@rewrites_numbers(tt.ExpandDimsOp, tt.ReshapeOp)
+def _reshape(b: TileBuilder, op: Operation) -> Rewritten:
     return reshape(b, op.operands[0], shape_of(op.results[0].type))
 
 
-@RULES.of(tt.TransOp)
-def _transpose(b: TileBuilder, op: tt.TransOp) -> Lowered:
+@rewrites_numbers(tt.TransOp)
+def _transpose(b: TileBuilder, op: tt.TransOp) -> Rewritten:
     order = DenseArrayBase.from_list(i64, op.order.get_values())
     return b.insert(linalg.TransposeOp(op.operands[0], empty(b, op.results[0].type), order)).results
 
 
-@RULES.of(tt.CatOp)
-def _cat(b: TileBuilder, op: tt.CatOp) -> Lowered:
-    result, start = empty(b, op.results[0].type), 0
+@rewrites_numbers(tt.CatOp)
+def _cat(b: TileBuilder, op: tt.CatOp) -> Rewritten:
+    result = empty(b, op.results[0].type)
+    start = 0
     for part in op.operands:
         size = shape_of(part.type)[0]
         result = insert_along(b, part, result, 0, start, size)
@@ -63,36 +64,40 @@ def _cat(b: TileBuilder, op: tt.CatOp) -> Lowered:
     return result
 
 
-@RULES.of(tt.JoinOp)
-def _join(b: TileBuilder, op: tt.JoinOp) -> Lowered:
+@rewrites_numbers(tt.JoinOp)
+def _join(b: TileBuilder, op: tt.JoinOp) -> Rewritten:
     result = empty(b, op.results[0].type)
     for position, part in enumerate(op.operands):
         result = insert_along(b, part, result, len(shape_of(part.type)), position)
     return result
 
 
-@RULES.of(tt.SplitOp)
-def _split(b: TileBuilder, op: tt.SplitOp) -> Lowered:
+@rewrites_numbers(tt.SplitOp)
+def _split(b: TileBuilder, op: tt.SplitOp) -> Rewritten:
     return [take(b, op.operands[0], len(shape_of(result.type)), result.index) for result in op.results]
 
 
-def clamped_index(b: TileBuilder, lane: SSAValue, size: int) -> tuple[SSAValue, SSAValue]:
-    """An unsigned `lane` as an index, and that index held below `size`."""
-    wide = b.cast(lane if lane.type in (i64, INDEX) else b.make(arith.ExtUIOp, [lane], i64), INDEX)
+def clamped_index(b: TileBuilder, number: SSAValue, size: int) -> tuple[SSAValue, SSAValue]:
+    """An unsigned `number` as an index, and that index held below `size`."""
+    wide = b.index(number if number.type == INDEX else b.cast(number, i64, signed=False))
     return wide, b.binary(arith.MinUIOp, wide, size - 1)
 
 
-@RULES.of(tt.GatherOp)
-def _gather(b: TileBuilder, op: tt.GatherOp) -> Lowered:
+@rewrites_numbers(tt.GatherOp)
+def _gather(b: TileBuilder, op: tt.GatherOp) -> Rewritten:
     source, indices = op.operands
-    axis, shape = op.axis.value.data, shape_of(source.type)
+    axis = op.axis.value.data
+    shape = shape_of(source.type)
 
-    def body(inner: TileBuilder, lane: SSAValue) -> Sequence[SSAValue]:
-        # Real kernels gather with garbage in lanes that they discard.
-        _, chosen = clamped_index(inner, lane, shape[axis])
+    def body(inner: TileBuilder, element: SSAValue) -> Sequence[SSAValue]:
+        # Real kernels gather with garbage in elements that they discard.
+        _, chosen = clamped_index(inner, element, shape[axis])
         position = [
             chosen if d == axis else inner.insert(linalg.IndexOp(d)).result for d in range(len(shape))
         ]
         return [extract(inner, source, position)]
 
-    return map_lanes(b, [indices], op.result_types, body)
+    return map_elements(b, [indices], op.result_types, body)
+
+
+PATTERNS = PatternSet(_broadcast, _unsplat, _reshape, _transpose, _cat, _join, _split, _gather)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IndexType, ModuleOp, TensorType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
@@ -11,37 +11,22 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import operations
-from tilewright.analysis.origins import is_pointer
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.linalg import accesses, combining, debugging, elementwise, movement, pointers
-from tilewright.lowering.linalg.functions import (
-    Function,
-    add_grid_arguments,
-    functions_in,
-    make_upstream_function,
-    retype_pointers,
-)
-from tilewright.lowering.linalg.rules import apply_rules
+from tilewright.lowering.linalg import accesses, combining, elementwise, movement, pointers
+from tilewright.lowering.linalg.debugging import lower_assert, lower_print
+from tilewright.lowering.linalg.functions import Function, functions_in, lower_function
+from tilewright.lowering.linalg.signatures import retype_pointers
+from tilewright.rewriting import PatternSet, apply_patterns
 from tilewright.rewriting.edits import erase, replace_op
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.tile_types import refuse_tensors_without_axes
 
-
-def _handles_pointers(op: Operation) -> bool:
-    return any(is_pointer(value.type) for values in (op.results, op.operands) for value in values)
-
-
-def _refuse_index_tiles(function: Function) -> None:
-    """Triton has none, and xDSL's named linalg ops do not take them."""
-    for op in operations(function):
-        if op.dialect_name() == "tt" or isinstance(op, arith.ConstantOp):
-            for type in (*op.operand_types, *op.result_types):
-                if isinstance(type, TensorType) and isinstance(type.element_type, IndexType):
-                    raise error_at(op, f"cannot be lowered to linalg with a {type}")
+COMPUTE = PatternSet(elementwise.PATTERNS, movement.PATTERNS, combining.PATTERNS, lower_print)
+MEMORY = PatternSet(retype_pointers, accesses.PATTERNS, pointers.PATTERNS)
+COMPUTE_AND_ASSERTIONS = PatternSet(COMPUTE, lower_assert)
 
 
 def _tidy(function: Function) -> None:
-    """Drop what the rules have left unused, and keep one of each constant, at the top."""
+    """Drop what the patterns have left unused, and keep one of each constant, at the top."""
     constants: dict[Attribute, Operation] = {}
     for op in reversed(operations(function)):
         is_value = op.results and (isinstance(op, linalg.FillOp) or (not op.regions and is_pure(op)))
@@ -53,43 +38,75 @@ def _tidy(function: Function) -> None:
                 replace_op(op, *twin.results)
     for op in constants.values():
         op.detach()
-        Rewriter.insert_op(op, InsertPoint.at_start(function.body.block))
+        Rewriter.insert_op(op, InsertPoint.at_start(function.body.blocks[0]))
 
 
 @dataclass(frozen=True)
 class LowerComputePass(ModulePass):
-    """Lower the ops on tensors of numbers to linalg and tensor. Pointers and accesses stay."""
+    """Lower the ops on tensors of numbers to linalg and tensor. Pointers and accesses stay.
+
+    So do the ops that `tt-expand-libdevice` and `tt-expand-conversions` replace.
+
+    ```mlir
+    %c = arith.addf %a, %b : tensor<4xf32>
+    // becomes
+    %empty = tensor.empty() : tensor<4xf32>
+    %c = linalg.generic {...} ins(%a, %b : ...) outs(%empty : tensor<4xf32>) {
+    ^bb0(%x: f32, %y: f32, %unused: f32):
+      %sum = arith.addf %x, %y : f32
+      linalg.yield %sum : f32
+    } -> tensor<4xf32>
+    ```
+    """
 
     name = "tt-compute-to-linalg"
 
     assert_to_cf: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        tables = [elementwise.RULES, movement.RULES, combining.RULES, debugging.PRINT_RULES]
-        tables += [debugging.ASSERT_RULES] if self.assert_to_cf else []
         for function in functions_in(op):
-            refuse_tensors_without_axes(function)
-            _refuse_index_tiles(function)
-            apply_rules((inner for inner in operations(function) if not _handles_pointers(inner)), tables)
+            apply_patterns(function, COMPUTE_AND_ASSERTIONS if self.assert_to_cf else COMPUTE)
             _tidy(function)
 
 
 @dataclass(frozen=True)
 class LowerMemoryPass(ModulePass):
-    """Lower views, their accesses and scalar pointers to memref."""
+    """Lower views, their accesses and scalar pointers to memref. Pointers must have been split.
+
+    ```mlir
+    %view = tts.view %p[%start] strides: [1] : !tt.ptr<f32> -> !tts.view<tensor<4xf32>>
+    %tile = tts.read %view : !tts.view<tensor<4xf32>>
+    // becomes
+    %buffer = memref.alloc() : memref<4xf32>
+    %window = memref.reinterpret_cast %p to offset: [%start], sizes: [4], strides: [1] : ...
+    "memref.copy"(%window, %buffer) : ...
+    %tile = bufferization.to_tensor %buffer restrict writable : memref<4xf32> to tensor<4xf32>
+    ```
+    """
 
     name = "tts-memory-to-memref"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        apply_patterns(op, MEMORY)
         for function in functions_in(op):
-            retype_pointers(function)
-            apply_rules(operations(function), [accesses.RULES, pointers.RULES])
             _tidy(function)
 
 
 @dataclass(frozen=True)
 class LowerFunctionsPass(ModulePass):
-    """Pass the grid as six arguments, and turn `tt.func` into `func.func`."""
+    """Pass the grid as six arguments, and turn `tt.func` into `func.func`. Calls must have been inlined.
+
+    ```mlir
+    tt.func @kernel() -> i32 {
+      %id = tt.get_program_id x : i32
+      tt.return %id : i32
+    }
+    // becomes
+    func.func @kernel(%num_programs_x: i32, ..., %program_id_x: i32, ...) -> i32 {
+      func.return %program_id_x : i32
+    }
+    ```
+    """
 
     name = "tt-functions-to-func"
 
@@ -97,20 +114,23 @@ class LowerFunctionsPass(ModulePass):
     tt_to_func_func: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions_in(op):
-            if self.pids_to_func_args:
-                add_grid_arguments(function)
-            if self.tt_to_func_func:
-                make_upstream_function(function)
+        options = {"takes_grid": self.pids_to_func_args, "to_func": self.tt_to_func_func}
+        apply_patterns(op, lower_function.given(**options))
 
 
 @dataclass(frozen=True)
 class CheckUpstreamPass(ModulePass):
-    """Refuse any op of Triton's or ours that is still there."""
+    """Refuse any op of Triton's or ours that is still there. It changes nothing.
+
+    ```mlir
+    %y = tt.precise_sqrt %x : f32
+    // error: 'tt.precise_sqrt' cannot be lowered to linalg
+    ```
+    """
 
     name = "tt-check-upstream"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in operations(op):
-            if inner.dialect_name() in ("tt", "tts", "pto"):
+            if inner.name.startswith(("tt.", "tts.", "pto.")):
                 raise error_at(inner, "cannot be lowered to linalg")

@@ -18,11 +18,9 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width
-from tilewright.lowering.linalg.rules import Lowered, Rules
-from tilewright.lowering.linalg.tensors import INDEX
-from tilewright.rewriting import TileBuilder
-
-RULES = Rules()
+from tilewright.dialects.tts.index_lists import INDEX
+from tilewright.rewriting import PatternSet, TileBuilder, rewrites
+from tilewright.rewriting.patterns import Rewritten
 
 _DESCRIPTOR = llvm.LLVMStructType.from_type_list([llvm.LLVMPointerType(), llvm.LLVMPointerType(), i64])
 
@@ -33,7 +31,7 @@ def stored_element(pointer: tt.PointerType) -> Attribute:
     return i8 if pointee == i1 else i64 if isinstance(pointee, tt.PointerType) else pointee
 
 
-def cast(b: TileBuilder, buffer: SSAValue, type: Attribute) -> SSAValue:
+def cast_memref(b: TileBuilder, buffer: SSAValue, type: Attribute) -> SSAValue:
     return buffer if buffer.type == type else b.make(memref.CastOp, [buffer], type)
 
 
@@ -53,35 +51,37 @@ def pointer_at(b: TileBuilder, address: SSAValue, element: Attribute) -> SSAValu
     raw = b.insert(llvm.IntToPtrOp(b.cast(address, i64))).output
     descriptor = b.insert(llvm.UndefOp(_DESCRIPTOR)).res
     for position, field in enumerate([raw, raw, b.constant(0, i64)]):
-        descriptor = b.insert(
-            llvm.InsertValueOp(DenseArrayBase.from_list(i64, [position]), descriptor, field)
-        ).res
+        path = DenseArrayBase.from_list(i64, [position])
+        descriptor = b.insert(llvm.InsertValueOp(path, descriptor, field)).res
     return b.make(UnrealizedConversionCastOp, [descriptor], MemRefType(element, []))
 
 
-@RULES.of(tt.AddPtrOp)
-def _add_pointer(b: TileBuilder, op: tt.AddPtrOp) -> Lowered:
+@rewrites(tt.AddPtrOp)
+def _add_pointer(b: TileBuilder, op: tt.AddPtrOp) -> Rewritten:
     return pointer_at(b, address_of(b, *op.operands), _element(op.results[0]))
 
 
-@RULES.of(tt.BitcastOp)
-def _bitcast(b: TileBuilder, op: tt.BitcastOp) -> Lowered:
-    source, result = op.operands[0], op.results[0]
-    return source if source.type == result.type else pointer_at(b, address_of(b, source), _element(result))
+@rewrites(tt.BitcastOp)
+def _bitcast(b: TileBuilder, op: tt.BitcastOp) -> Rewritten:
+    if not isinstance(op.src.type, MemRefType):
+        return None
+    if op.src.type == op.result.type:
+        return op.src
+    return pointer_at(b, address_of(b, op.src), _element(op.result))
 
 
-@RULES.of(tt.IntToPtrOp)
-def _int_to_pointer(b: TileBuilder, op: tt.IntToPtrOp) -> Lowered:
+@rewrites(tt.IntToPtrOp)
+def _int_to_pointer(b: TileBuilder, op: tt.IntToPtrOp) -> Rewritten:
     return pointer_at(b, op.operands[0], _element(op.results[0]))
 
 
-@RULES.of(tt.PtrToIntOp)
-def _pointer_to_int(b: TileBuilder, op: tt.PtrToIntOp) -> Lowered:
+@rewrites(tt.PtrToIntOp)
+def _pointer_to_int(b: TileBuilder, op: tt.PtrToIntOp) -> Rewritten:
     return address_of(b, op.operands[0])
 
 
-@RULES.of(UnrealizedConversionCastOp)
-def _reconcile(b: TileBuilder, op: Operation) -> Lowered:
+@rewrites(UnrealizedConversionCastOp)
+def _reconcile(b: TileBuilder, op: Operation) -> Rewritten:
     """IR that triton-shared has lowered in part has these between pointers and memrefs."""
     types = (*op.operand_types, *op.result_types)
     buffers = [type for type in types if isinstance(type, MemRefType | UnrankedMemRefType)]
@@ -90,5 +90,8 @@ def _reconcile(b: TileBuilder, op: Operation) -> Lowered:
         if source.element_type == result.element_type and (
             source == result or type(source) is not type(result)
         ):
-            return cast(b, op.operands[0], result)
+            return cast_memref(b, op.operands[0], result)
     return None
+
+
+PATTERNS = PatternSet(_add_pointer, _bitcast, _int_to_pointer, _pointer_to_int, _reconcile)

@@ -1,36 +1,30 @@
-"""Building linalg, tensor and scf ops. Where Triton has a scalar in place of a rank-0 tensor, so do these."""
+"""Building linalg and tensor ops. Where Triton has a scalar in place of a rank-0 tensor, so do these."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from math import prod
 
-from xdsl.dialects import scf, tensor
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, ArrayAttr, IntegerAttr, TensorType, i64
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.dialects.utils import split_dynamic_index_list
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
-from tilewright.dialects.tts.index_lists import INDEX, Index
+from tilewright.dialects.tts.index_lists import Index
 from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.control_flow import Body, region
 
 Axes = tuple[int | None, ...]
 """The loop that indexes each axis of an operand, or `None` for index zero."""
-
-Body = Callable[..., Sequence[SSAValue]]
-"""Takes a builder and the arguments of a region, and returns what the region yields."""
 
 
 class _GenericOfSeveralResults(linalg.GenericOp):
     """Printed in generic form, because xDSL cannot read its own custom form of these."""
 
     print = Operation.print
-
-
-def index(b: TileBuilder, value: Index) -> SSAValue:
-    return b.constant(value, INDEX) if isinstance(value, int) else b.cast(value, INDEX)
 
 
 def empty(b: TileBuilder, type: Attribute) -> SSAValue:
@@ -42,19 +36,10 @@ def fill(b: TileBuilder, scalar: SSAValue, shape: Sequence[int]) -> SSAValue:
 
 
 def uniform(value: SSAValue) -> SSAValue | None:
-    """The scalar that all lanes of `value` are known to hold."""
+    """The scalar that all elements of `value` are known to hold."""
     if not isinstance(value.type, TensorType):
         return value
     return value.owner.operands[0] if isinstance(value.owner, linalg.FillOp) else None
-
-
-def region(
-    b: TileBuilder, types: Sequence[Attribute], body: Body, end: type[Operation] = linalg.YieldOp
-) -> Region:
-    block = Block(arg_types=types)
-    inner = b.at_end(block)
-    inner.insert(end.create(operands=body(inner, *block.args)))
-    return Region(block)
 
 
 @cache
@@ -83,54 +68,30 @@ def generic(
     operands = [*inputs, *outputs]
     loops = len(shape_of(outputs[0].type)) + (reduced is not None)
     maps = _indexing_maps(loops, tuple(axes) or (tuple(range(loops)),) * len(operands))
-    block = region(b, [element_of(value.type) for value in operands], body)
+    block = region(b, [element_of(value.type) for value in operands], body, linalg.YieldOp)
     types = [value.type for value in outputs]
     kind = linalg.GenericOp if len(outputs) == 1 else _GenericOfSeveralResults
     return b.insert(kind(inputs, outputs, block, maps, _iterators(loops, reduced), types)).results
 
 
-def map_lanes(
+def map_elements(
     b: TileBuilder, operands: Sequence[SSAValue], types: Sequence[Attribute], body: Body
 ) -> Sequence[SSAValue]:
-    """Apply `body` to each lane of `operands`. It sees a uniform operand directly, not as an input."""
+    """Apply `body` to each element of `operands`. It sees a uniform operand directly, not as an input."""
     if not isinstance(types[0], TensorType):
         return body(b, *operands)
     scalars = [uniform(value) for value in operands]
     inputs = [value for value, scalar in zip(operands, scalars) if scalar is None]
 
-    def on_lanes(inner: TileBuilder, *arguments: SSAValue) -> Sequence[SSAValue]:
-        lanes = iter(arguments)
-        return body(inner, *(scalar or next(lanes) for scalar in scalars))
+    def on_elements(inner: TileBuilder, *arguments: SSAValue) -> Sequence[SSAValue]:
+        elements = iter(arguments)
+        return body(inner, *(scalar or next(elements) for scalar in scalars))
 
-    return generic(b, inputs, [empty(b, type) for type in types], on_lanes)
-
-
-def moved_body(source: Region) -> Body:
-    """A body that takes over the ops of `source`, and so can be used once."""
-
-    def body(b: TileBuilder, *arguments: SSAValue) -> Sequence[SSAValue]:
-        block = source.block
-        for old, new in zip(block.args, arguments, strict=True):
-            old.replace_all_uses_with(new)
-        *ops, end = block.ops
-        for op in ops:
-            b.located(op).insert(block.detach_op(op))
-        return tuple(end.operands)
-
-    return body
-
-
-def loop(
-    b: TileBuilder, start: Index, stop: Index, carried: Sequence[SSAValue], body: Body
-) -> Sequence[SSAValue]:
-    """An `scf.for` with step one. `body` gets the counter and the carried values."""
-    bounds = index(b, start), index(b, stop), index(b, 1)
-    block = region(b, [INDEX, *(value.type for value in carried)], body, scf.YieldOp)
-    return b.insert(scf.ForOp(*bounds, carried, block)).results
+    return generic(b, inputs, [empty(b, type) for type in types], on_elements)
 
 
 def extract(b: TileBuilder, source: SSAValue, position: Sequence[Index]) -> SSAValue:
-    return b.make(tensor.ExtractOp, [source, *(index(b, at) for at in position)], element_of(source.type))
+    return b.make(tensor.ExtractOp, [source, *(b.index(at) for at in position)], element_of(source.type))
 
 
 def extract_slice(
@@ -152,19 +113,21 @@ def insert_along(
 ) -> SSAValue:
     """`whole` with `part` from position `at` of `axis` on. A part of size one may lack that axis."""
     if not isinstance(part.type, TensorType):
-        return b.make(tensor.InsertOp, [part, whole, index(b, at)], whole.type)
+        return b.make(tensor.InsertOp, [part, whole, b.index(at)], whole.type)
     shape = shape_of(whole.type)
     offsets, dynamic = split_dynamic_index_list(with_entry([0] * len(shape), axis, at), DYNAMIC_INDEX)
-    sizes, strides = (*shape[:axis], size, *shape[axis + 1 :]), [1] * len(shape)
+    sizes = (*shape[:axis], size, *shape[axis + 1 :])
+    strides = [1] * len(shape)
     return b.insert(tensor.InsertSliceOp.get(part, whole, sizes, offsets, strides, dynamic)).result
 
 
 def take(b: TileBuilder, whole: SSAValue, axis: int, at: Index) -> SSAValue:
-    """The lanes of `whole` at one position of `axis`, without that axis."""
+    """The elements of `whole` at one position of `axis`, without that axis."""
     shape = shape_of(whole.type)
     if len(shape) == 1:
         return extract(b, whole, [at])
-    offsets, sizes = with_entry([0] * len(shape), axis, at), with_entry(shape, axis, 1)
+    offsets = with_entry([0] * len(shape), axis, at)
+    sizes = with_entry(shape, axis, 1)
     type = tile_type(shape[:axis] + shape[axis + 1 :], element_of(whole.type))
     return b.insert(tensor.ExtractSliceOp(whole, offsets, sizes, [1] * len(shape), type)).result
 
@@ -185,7 +148,8 @@ def _groups(coarse: Sequence[int], fine: Sequence[int]) -> ArrayAttr[ArrayAttr[I
 
 def reshape(b: TileBuilder, source: SSAValue, shape: Sequence[int]) -> SSAValue:
     """One collapse or one expansion where that is enough, and otherwise both, by way of one axis."""
-    old, type = shape_of(source.type), TensorType(element_of(source.type), shape)
+    old = shape_of(source.type)
+    type = TensorType(element_of(source.type), shape)
     if source.type == type:
         return source
     if (scalar := uniform(source)) is not None:
