@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import TypeVar
 
 from xdsl.dialects.builtin import (
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     i1,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from tilewright.analysis.constants import FOLDED_BINARY_OPS, fold_binary, fold_comparison, literal, wrapped
@@ -255,3 +256,12 @@ class TileBuilder:
 
     def transpose(self, value: SSAValue, order: Sequence[int]) -> SSAValue:
         return value if list(order) == sorted(order) else self.insert(tt.TransOp(value, order)).result
+
+    def reduce_all(self, kind: type[Operation], value: SSAValue) -> SSAValue:
+        """All elements of `value`, combined into a scalar by a binary op."""
+        if not (shape := shape_of(value.type)):
+            return value
+        body = Block(arg_types=[element_of(value.type)] * 2)
+        inside = self.at_end(body)
+        inside.insert(tt.ReduceReturnOp([inside.binary(kind, *body.args)]))
+        return self.insert(tt.ReduceOp([self.reshape(value, [prod(shape)])], 0, Region(body))).results[0]

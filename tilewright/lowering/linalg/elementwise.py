@@ -25,9 +25,8 @@ def _arithmetic(b: TileBuilder, op: Operation) -> Rewritten:
 
     def body(inner: TileBuilder, *elements: SSAValue) -> Sequence[SSAValue]:
         types = [element_of(type) for type in op.result_types]
-        return inner.insert(
-            op.create(operands=elements, result_types=types, properties=op.properties)
-        ).results
+        on_scalars = op.create(operands=elements, result_types=types, properties=op.properties)
+        return inner.insert(on_scalars).results
 
     return map_elements(b, op.operands, op.result_types, body)
 

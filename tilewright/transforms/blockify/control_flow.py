@@ -11,7 +11,7 @@ from tilewright.analysis.flow import blocks_of, channels
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.transforms.blockify.batch import Batch
-from tilewright.transforms.masks import any_lane
+from tilewright.transforms.masks import any_element
 from tilewright.transforms.undefined import zeros
 
 
@@ -66,7 +66,7 @@ def _run_if_taken(branch: Batch, block: Block) -> Sequence[SSAValue]:
     """Skip a branch that no lane takes: its loops and uniform accesses have no mask to stop them."""
     b, types = branch.b, [branch.type_of(result) for result in branch.op.results]
     taken, skipped = Block(), Block()
-    guard = b.insert(scf.IfOp(any_lane(b, branch.live), types, [taken], [skipped]))
+    guard = b.insert(scf.IfOp(any_element(b, branch.live), types, [taken], [skipped]))
     inside, outside = b.at_end(taken), b.at_end(skipped)
     inside.insert(scf.YieldOp(*_run(replace(branch, b=inside), block)))
     outside.insert(scf.YieldOp(*(zeros(outside, type) for type in types)))

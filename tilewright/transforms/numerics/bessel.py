@@ -5,15 +5,15 @@ from itertools import accumulate
 from math import factorial, inf, log, nan, pi, sqrt
 
 from numpy import euler_gamma
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import f64, i32
-from xdsl.ir import Block, Region
+from xdsl.ir import SSAValue
 
-from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.control_flow import for_loop
 from tilewright.transforms.numerics.exact import is_infinite, with_sign
-from tilewright.transforms.numerics.terms import Site, Term, at_least, at_most, fma, polynomial, where
+from tilewright.transforms.numerics.expression import Expr, Site, at_least, at_most, fma, polynomial, where
 
 _FAR = 20
 # Orders above this add nothing to the sums below `_FAR`.
@@ -26,24 +26,27 @@ def _hankel_coefficients(order: int) -> list[float]:
     )
 
 
-def _far(order: int, x: Term) -> tuple[Term, Term]:
+def _far(order: int, x: Expr) -> tuple[Expr, Expr]:
     """J and Y."""
-    coefficients, step = _hankel_coefficients(order), -1 / (x * x)
-    p, q = polynomial(step, coefficients[::2]), polynomial(step, coefficients[1::2]) / x
-    sine, cosine = x.math("sin"), x.math("cos")
+    coefficients = _hankel_coefficients(order)
+    step = -1 / (x * x)
+    p = polynomial(step, coefficients[::2])
+    q = polynomial(step, coefficients[1::2]) / x
+    sine = x.math("sin")
+    cosine = x.math("cos")
     real, imaginary = (sine - cosine, -sine - cosine) if order else (sine + cosine, sine - cosine)
     amplitude = 1 / sqrt(pi) / x.math("sqrt")
     return amplitude * (p * real - q * imaginary), amplitude * (p * imaginary + q * real)
 
 
-def _near(order: int, x: Term) -> tuple[Term, Term]:
+def _near(order: int, x: Expr) -> tuple[Expr, Expr]:
     """J and Y. The recurrence is on u[n] = J[n] n! / (x / 2)**n, which stays in range however small x is."""
     quarter_square = x * x * 0.25
     u = [x.like(1), x.like(0)]
     for n in range(_HIGHEST_ORDER, 0, -1):
         u.insert(0, fma(quarter_square * (-1 / (n * (n + 1))), u[1], u[0]))
 
-    def series(first: int, weight: Callable[[int], float]) -> Term:
+    def series(first: int, weight: Callable[[int], float]) -> Expr:
         """The sum of weight(k) J[first + 2 k], but for a common factor."""
         total = x.like(0)
         for k, n in reversed(list(enumerate(range(first, _HIGHEST_ORDER, 2)))):
@@ -63,22 +66,22 @@ def _near(order: int, x: Term) -> tuple[Term, Term]:
     return first_kind / common_factor, second_kind * (2 / pi / common_factor)
 
 
-def _both_kinds(order: int, x: Term) -> list[Term]:
+def _both_kinds(order: int, x: Expr) -> list[Expr]:
     """J and Y of order 0 or 1, for an `x` that is not negative."""
     pairs = zip(_near(order, x), _far(order, x))
     return [where(x < _FAR, near, where(x.equals(inf), 0, far)) for near, far in pairs]
 
 
-def first_kind(order: int, x: Term) -> Term:
+def first_kind(order: int, x: Expr) -> Expr:
     of_size = _both_kinds(order, abs(x))[0]
     return with_sign(1, x) * of_size if order else of_size
 
 
-def second_kind(order: int, x: Term) -> Term:
+def second_kind(order: int, x: Expr) -> Expr:
     return where(x.equals(0), -inf, _both_kinds(order, x)[1])
 
 
-def modified(order: int, x: Term) -> Term:
+def modified(order: int, x: Expr) -> Expr:
     size = abs(x)
     near = polynomial(x * x * 0.25, [1 / (factorial(k) * factorial(k + order)) for k in range(38)])
     root = (size * 0.5).math("exp")
@@ -87,55 +90,45 @@ def modified(order: int, x: Term) -> Term:
     return with_sign(of_size, x) if order else of_size
 
 
-def _largest_lane(x: Term) -> Term:
-    builder, value = x.site.builder, x.value
-    while shape_of(value.type):
-        body = Block(arg_types=[x.element] * 2)
-        inside = builder.at_end(body)
-        inside.insert(tt.ReduceReturnOp([inside.binary(arith.MaxSIOp, *body.args)]))
-        value = builder.insert(tt.ReduceOp([value], 0, Region(body))).results[0]
-    return Term(value, x.site)
-
-
-def _repeat(count: Term, state: Sequence[Term], step: Callable[..., Sequence[Term]]) -> list[Term]:
-    """Apply `step(k, *state)` for k from 1 to each lane's `count`.
+def _repeat(count: Expr, state: Sequence[Expr], step: Callable[..., Sequence[Expr]]) -> list[Expr]:
+    """Apply `step(k, *state)` for k from 1 to each element's `count`.
 
     An op is built where its left operand was, so `step` must begin each expression with an argument.
     """
-    builder = count.site.builder
-    body = Block(arg_types=[i32, *(term.value.type for term in state)])
-    site = Site(builder.at_end(body))
-    index, *carried = (Term(argument, site) for argument in body.args)
-    k = Term(site.builder.splat((index + 1).value, shape_of(count.value.type)), site)
-    stepped = step(k.to(f64), *carried)
-    kept = [where(k <= count, new, old).value for new, old in zip(stepped, carried)]
-    site.builder.insert(scf.YieldOp(*kept))
-    end = _largest_lane(count)
-    bounds = end.like(0).value, end.value, end.like(1).value
-    loop = builder.insert(scf.ForOp(*bounds, [term.value for term in state], Region(body)))
-    return [Term(result, count.site) for result in loop.results]
+
+    def body(b: TileBuilder, index: SSAValue, *values: SSAValue) -> list[SSAValue]:
+        site = Site(b)
+        carried = [Expr(value, site) for value in values]
+        k = Expr(b.splat(b.add(index, 1), shape_of(count.value.type)), site)
+        stepped = step(k.to(f64), *carried)
+        return [where(k <= count, new, old).value for new, old in zip(stepped, carried)]
+
+    b = count.site.builder
+    loop = for_loop(b, 0, b.reduce_all(arith.MaxSIOp, count.value), [x.value for x in state], body)
+    return [Expr(result, count.site) for result in loop.results]
 
 
-def _raise_order(zeroth: Term, first: Term, order: Term, x: Term) -> Term:
-    def step(k: Term, lower: Term, higher: Term) -> tuple[Term, Term]:
+def _raise_order(zeroth: Expr, first: Expr, order: Expr, x: Expr) -> Expr:
+    def step(k: Expr, lower: Expr, higher: Expr) -> tuple[Expr, Expr]:
         return higher, where(is_infinite(higher), higher, k * 2 / x * higher - lower)
 
     return _repeat(order, (zeroth, first), step)[0]
 
 
-def yn(order: Term, x: Term) -> Term:
+def yn(order: Expr, x: Expr) -> Expr:
     return where(order < 0, nan, _raise_order(second_kind(0, x), second_kind(1, x), order, x))
 
 
-def jn(order: Term, x: Term) -> Term:
+def jn(order: Expr, x: Expr) -> Expr:
     """Raising the order is stable only up to x. The ratios J[n] / J[n - 1] above that are found downward."""
-    size, wanted = abs(x), order.to(f64)
+    size = abs(x)
+    wanted = order.to(f64)
     turning = where(size < wanted, size.math("floor"), wanted)
     top = wanted + (wanted.math("cbrt") * 10 + 12).math("floor")
 
-    def step(k: Term, ratio: Term, product: Term) -> tuple[Term, Term]:
+    def step(k: Expr, ratio: Expr, product: Expr) -> tuple[Expr, Expr]:
         n = -k + top + 1
-        ratio = Term(size.value, k.site) / fma(-ratio, size, n * 2)
+        ratio = Expr(size.value, k.site) / fma(-ratio, size, n * 2)
         return ratio, where(n <= wanted, product * ratio, product)
 
     count = where(turning < wanted, at_most(top - turning, 2**31 - 1), 0).to(i32)

@@ -6,10 +6,10 @@ from operator import add, or_
 
 from tilewright.dialects.upstream import arith
 from tilewright.transforms.numerics.exact import is_infinite, is_odd, with_sign
-from tilewright.transforms.numerics.terms import Term, fma, where
+from tilewright.transforms.numerics.expression import Expr, fma, where
 
 
-def power(x: Term, y: Term) -> Term:
+def power(x: Expr, y: Expr) -> Expr:
     match arith.constant_value(y.value):
         case 2:
             return x * x
@@ -18,7 +18,7 @@ def power(x: Term, y: Term) -> Term:
     return x.math("powf", y)
 
 
-def integer_power(x: Term, n: Term) -> Term:
+def integer_power(x: Expr, n: Expr) -> Expr:
     if arith.constant_value(n.value) in (2, 3):
         return power(x, x.like(arith.constant_value(n.value) or 0))
     # The parity comes from the integer, because a large one rounds to an even float.
@@ -27,7 +27,7 @@ def integer_power(x: Term, n: Term) -> Term:
     return where((n & 1).equals(0), where(n.equals(0), 1, size), with_sign(size, x))
 
 
-def cube_root(x: Term) -> Term:
+def cube_root(x: Expr) -> Expr:
     """The C library's `f64` root is off by up to three units, so it gets a step of Newton's method."""
     root = x.math("cbrt")
     if x.width < 64:
@@ -35,37 +35,39 @@ def cube_root(x: Term) -> Term:
     return where(x.equals(0) | is_infinite(x), root, root - fma(root, root, -(x / root)) / (root * 3))
 
 
-def _signed_sine(whole: Term, rest: Term) -> Term:
+def _signed_sine(whole: Expr, rest: Expr) -> Expr:
     sine = (rest * pi).math("sin")
     return where(is_odd(whole), 0 - sine, sine)
 
 
-def sinpi(x: Term) -> Term:
+def sinpi(x: Expr) -> Expr:
     whole = x.math("roundeven")
     return where(whole.equals(x), x * 0, _signed_sine(whole, x - whole))
 
 
-def cospi(x: Term) -> Term:
+def cospi(x: Expr) -> Expr:
     whole = x.math("roundeven")
     return _signed_sine(whole, 0.5 - abs(x - whole))
 
 
-def _scaled_squares(sides: tuple[Term, ...]) -> tuple[Term, Term]:
+def _scaled_squares(sides: tuple[Expr, ...]) -> tuple[Expr, Expr]:
     """The sum of the squares after scaling by a power of two that keeps them in range, and that power."""
-    bias, size = sides[0].format.bias, reduce(add, map(abs, sides))
-    bound, shift = 2.0 ** (bias // 3), 2.0 ** (3 * bias // 4)
+    bias = sides[0].format.bias
+    size = reduce(add, map(abs, sides))
+    bound = 2.0 ** (bias // 3)
+    shift = 2.0 ** (3 * bias // 4)
     scale = where(size > bound, 1 / shift, where(size < 1 / bound, shift, size.like(1)))
     first, *others = (side * scale for side in sides)
     squares = reduce(lambda total, side: fma(side, side, total), others, first * first)
     return where(reduce(or_, map(is_infinite, sides)), inf, squares), scale
 
 
-def norm(*sides: Term) -> Term:
+def norm(*sides: Expr) -> Expr:
     squares, scale = _scaled_squares(sides)
     return squares.math("sqrt") / scale
 
 
-def reciprocal_norm(*sides: Term) -> Term:
+def reciprocal_norm(*sides: Expr) -> Expr:
     squares, scale = _scaled_squares(sides)
     length = squares.math("sqrt")
     inverse = 1 / length

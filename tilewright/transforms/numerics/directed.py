@@ -7,11 +7,12 @@ Operands are scaled to near one first, so that the loss neither underflows nor o
 from xdsl.ir import Attribute
 
 from tilewright.transforms.numerics.exact import frexp, has_sign_bit, ldexp, saturating_integer, two_sum
-from tilewright.transforms.numerics.terms import Term, at_least, fma, where
+from tilewright.transforms.numerics.expression import Expr, at_least, fma, where
 
 
-def _step(nearest: Term, too_low: Term, too_high: Term, rounding: str) -> Term:
-    bits, is_negative = nearest.bits(), has_sign_bit(nearest)
+def _step(nearest: Expr, too_low: Expr, too_high: Expr, rounding: str) -> Expr:
+    bits = nearest.bits()
+    is_negative = has_sign_bit(nearest)
     if rounding == "rz":
         return where(where(is_negative, too_low, too_high), bits - 1, bits).as_float()
     if rounding == "ru":
@@ -19,12 +20,12 @@ def _step(nearest: Term, too_low: Term, too_high: Term, rounding: str) -> Term:
     return where(too_high, where(is_negative, bits + 1, bits - 1), bits).as_float()
 
 
-def _redirect(nearest: Term, loss: Term, rounding: str) -> Term:
+def _redirect(nearest: Expr, loss: Expr, rounding: str) -> Expr:
     """`loss` has the sign of the exact result less `nearest`. It is NaN where an operand was not finite."""
     return _step(nearest, loss > 0, loss < 0, rounding)
 
 
-def add(a: Term, b: Term, rounding: str) -> Term:
+def add(a: Expr, b: Expr, rounding: str) -> Expr:
     if rounding == "rd":
         # This way round, a sum that cancels is -0.
         return -add(-a, -b, "ru")
@@ -32,29 +33,33 @@ def add(a: Term, b: Term, rounding: str) -> Term:
     return _redirect(total, where(abs(a) > abs(b), b - (total - a), a - (total - b)), rounding)
 
 
-def multiply(a: Term, b: Term, rounding: str) -> Term:
+def multiply(a: Expr, b: Expr, rounding: str) -> Expr:
     product = a * b
-    (a, a_exponent), (b, b_exponent) = frexp(a), frexp(b)
+    (a, a_exponent) = frexp(a)
+    (b, b_exponent) = frexp(b)
     return _redirect(product, fma(a, b, -ldexp(product, -a_exponent - b_exponent)), rounding)
 
 
-def divide(a: Term, b: Term, rounding: str) -> Term:
+def divide(a: Expr, b: Expr, rounding: str) -> Expr:
     quotient = a / b
-    (a, a_exponent), (b, b_exponent) = frexp(a), frexp(b)
+    (a, a_exponent) = frexp(a)
+    (b, b_exponent) = frexp(b)
     return _redirect(quotient, fma(-ldexp(quotient, b_exponent - a_exponent), b, a) * b, rounding)
 
 
-def square_root(x: Term, rounding: str) -> Term:
+def square_root(x: Expr, rounding: str) -> Expr:
     root = x.math("sqrt")
     fraction, exponent = frexp(root)
     return _redirect(root, fma(-fraction, fraction, ldexp(x, exponent * -2)), rounding)
 
 
-def multiply_add(a: Term, b: Term, c: Term, rounding: str) -> Term:
+def multiply_add(a: Expr, b: Expr, c: Expr, rounding: str) -> Expr:
     if rounding == "rd":
         return -multiply_add(-a, b, -c, "ru")
     nearest = fma(a, b, c)
-    (a, a_exponent), (b, b_exponent), (c, c_exponent) = frexp(a), frexp(b), frexp(c)
+    (a, a_exponent) = frexp(a)
+    (b, b_exponent) = frexp(b)
+    (c, c_exponent) = frexp(c)
     product_exponent = where((a * b).equals(0), c_exponent, a_exponent + b_exponent)
     top = where(c.equals(0), product_exponent, at_least(product_exponent, c_exponent))
     # Of a term that lies wholly below the other's last bit, only the sign matters.
@@ -67,13 +72,14 @@ def multiply_add(a: Term, b: Term, c: Term, rounding: str) -> Term:
     return _redirect(nearest, high - ldexp(nearest, -top) + middle + low, rounding)
 
 
-def narrow(x: Term, element: Attribute, rounding: str) -> Term:
+def narrow(x: Expr, element: Attribute, rounding: str) -> Expr:
     nearest = x.to(element)
     return _redirect(nearest, x - nearest.to(x.element), rounding)
 
 
-def from_integer(x: Term, element: Attribute, rounding: str, *, signed: bool) -> Term:
+def from_integer(x: Expr, element: Attribute, rounding: str, *, signed: bool) -> Expr:
     nearest = x.to(element, signed=signed)
-    back, less = saturating_integer(nearest, x.element, signed=signed), "slt" if signed else "ult"
+    back = saturating_integer(nearest, x.element, signed=signed)
+    less = "slt" if signed else "ult"
     is_past_the_largest = nearest >= 2.0 ** (x.width - signed)
     return _step(nearest, back.compare(less, x), x.compare(less, back) | is_past_the_largest, rounding)

@@ -4,8 +4,8 @@ from math import inf, nan
 
 from xdsl.dialects.builtin import i32
 
+from tilewright.transforms.numerics.expression import Expr, at_most, where
 from tilewright.transforms.numerics.formats import FORMATS, FloatFormat, Specials
-from tilewright.transforms.numerics.terms import Term, at_most, where
 
 _F32 = FORMATS["f32"]
 
@@ -14,7 +14,7 @@ def _sign_shift(narrow: FloatFormat) -> int:
     return _F32.sign_bit.bit_length() - narrow.sign_bit.bit_length()
 
 
-def decode(bits: Term, narrow: FloatFormat) -> Term:
+def decode(bits: Expr, narrow: FloatFormat) -> Expr:
     """The `f32` for a narrow float that lies in the low bits of an `i32` whose other bits are zero."""
     extra_bits = 23 - narrow.fraction_bits
     if narrow.exponent_bits == _F32.exponent_bits:
@@ -34,13 +34,13 @@ def decode(bits: Term, narrow: FloatFormat) -> Term:
     return (number.bits() | (bits & narrow.sign_bit) << _sign_shift(narrow)).as_float()
 
 
-def _drop_bits(bits: Term, count: int, toward_zero: bool) -> Term:
+def _drop_bits(bits: Expr, count: int, toward_zero: bool) -> Expr:
     if toward_zero:
         return bits >> count
     return bits + ((1 << count - 1) - 1) + (bits >> count & 1) >> count
 
 
-def _encode_subnormal(size: Term, narrow: FloatFormat, toward_zero: bool) -> Term:
+def _encode_subnormal(size: Expr, narrow: FloatFormat, toward_zero: bool) -> Expr:
     spacing = narrow.smallest_normal * narrow.epsilon
     # An `f32` of this size has the same spacing, so adding it rounds.
     rounder = spacing / _F32.epsilon
@@ -49,7 +49,7 @@ def _encode_subnormal(size: Term, narrow: FloatFormat, toward_zero: bool) -> Ter
     return where(rounded - rounder > size, count - 1, count) if toward_zero else count
 
 
-def encode(x: Term, narrow: FloatFormat, *, toward_zero: bool) -> Term:
+def encode(x: Expr, narrow: FloatFormat, *, toward_zero: bool) -> Expr:
     """The bits of an `f32` once rounded, in an `i32`. Overflow gives infinity, or else NaN."""
     extra_bits = 23 - narrow.fraction_bits
     if narrow.exponent_bits == _F32.exponent_bits:
@@ -64,6 +64,6 @@ def encode(x: Term, narrow: FloatFormat, *, toward_zero: bool) -> Term:
     return where(code.equals(0), code, signed) if narrow.specials is Specials.NAN_MINUS_ZERO else signed
 
 
-def bits_of(x: Term) -> Term:
+def bits_of(x: Expr) -> Expr:
     """A narrow float's bits, as `decode` takes them."""
     return x.bits().to(i32, signed=False)

@@ -2,66 +2,67 @@
 
 from math import inf
 
-from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute
 
+from tilewright.dialects.shapes import bit_width
 from tilewright.dialects.upstream import arith
-from tilewright.transforms.numerics.terms import Operand, Term, at_least, clamp, where
+from tilewright.transforms.numerics.expression import Expr, Operand, at_least, clamp, where
 
 
-def has_sign_bit(x: Term) -> Term:
+def has_sign_bit(x: Expr) -> Expr:
     return x.bits() < 0
 
 
-def is_infinite(x: Term) -> Term:
+def is_infinite(x: Expr) -> Expr:
     return abs(x).equals(inf)
 
 
-def is_finite(x: Term) -> Term:
+def is_finite(x: Expr) -> Expr:
     return abs(x) < inf
 
 
-def is_odd(whole: Term) -> Term:
+def is_odd(whole: Expr) -> Expr:
     """Of a float that holds an integer."""
     return (whole * 0.5).math("floor").differs(whole * 0.5)
 
 
-def absolute(x: Term) -> Term:
+def absolute(x: Expr) -> Expr:
     return (x.bits() & x.format.sign_bit - 1).as_float()
 
 
-def copysign(x: Term, sign: Term) -> Term:
+def copysign(x: Expr, sign: Expr) -> Expr:
     return (x.bits() & x.format.sign_bit - 1 | sign.bits() & x.format.sign_bit).as_float()
 
 
-def with_sign(size: Operand, x: Term) -> Term:
+def with_sign(size: Operand, x: Expr) -> Expr:
     return x.like(size).math("copysign", x)
 
 
-def roundeven(x: Term) -> Term:
-    size, spacing_of_one = abs(x), 1 / x.format.epsilon
+def roundeven(x: Expr) -> Expr:
+    size = abs(x)
+    spacing_of_one = 1 / x.format.epsilon
     return with_sign(where(size < spacing_of_one, size + spacing_of_one - spacing_of_one, size), x)
 
 
-def floor(x: Term) -> Term:
+def floor(x: Expr) -> Expr:
     nearest = x.math("roundeven")
     return where(nearest > x, nearest - 1, nearest)
 
 
-def ceil(x: Term) -> Term:
+def ceil(x: Expr) -> Expr:
     return -(-x).math("floor")
 
 
-def trunc(x: Term) -> Term:
+def trunc(x: Expr) -> Expr:
     return with_sign(abs(x).math("floor"), x)
 
 
-def round_half_away(x: Term) -> Term:
+def round_half_away(x: Expr) -> Expr:
     whole = abs(x).math("floor")
     return with_sign(where(abs(x) - whole >= 0.5, whole + 1, whole), x)
 
 
-def frexp(x: Term) -> tuple[Term, Term]:
+def frexp(x: Expr) -> tuple[Expr, Expr]:
     """A fraction of size in [0.5, 1) and an exponent, or else `x` and 0 if it is zero or not finite."""
     _, fraction_bits, bias, _ = x.format
     is_subnormal = abs(x) < x.format.smallest_normal
@@ -73,7 +74,7 @@ def frexp(x: Term) -> tuple[Term, Term]:
     return where(is_regular, fraction, x), where(is_regular, exponent, 0)
 
 
-def ldexp(x: Term, power: Term) -> Term:
+def ldexp(x: Expr, power: Expr) -> Expr:
     _, fraction_bits, bias, _ = x.format
     fraction, exponent = frexp(x)
     power = clamp(power, -4 * bias, 4 * bias).to(exponent.element)
@@ -84,19 +85,19 @@ def ldexp(x: Term, power: Term) -> Term:
     return fraction * first * second
 
 
-def logb(x: Term) -> Term:
+def logb(x: Expr) -> Expr:
     exponent = (frexp(x)[1] - 1).to(x.element)
     return where(x.equals(0), -inf, where(is_finite(x), exponent, abs(x)))
 
 
-def nextafter(x: Term, target: Term) -> Term:
+def nextafter(x: Expr, target: Expr) -> Expr:
     is_outward = (target > x) ^ has_sign_bit(x)
     neighbour = where(is_outward, x.bits() + 1, x.bits() - 1).as_float()
     neighbour = where(x.equals(0), with_sign(x.format.smallest_normal * x.format.epsilon, target), neighbour)
     return where(x.compare("uno", target), x + target, where(x.equals(target), target, neighbour))
 
 
-def remainder(x: Term, y: Term) -> Term:
+def remainder(x: Expr, y: Expr) -> Expr:
     """IEEE's: the quotient is rounded to nearest, ties to even."""
     step = abs(y)
     rest = abs(x).apply(arith.RemfOp, step + step)
@@ -105,17 +106,21 @@ def remainder(x: Term, y: Term) -> Term:
     return where(has_sign_bit(x), -reduced, reduced)
 
 
-def two_sum(a: Term, b: Term) -> tuple[Term, Term]:
+def two_sum(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """The rounded sum, and what the rounding lost."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
-def saturating_integer(x: Term, element: Attribute, *, signed: bool) -> Term:
+def integer_range(element: Attribute, *, signed: bool) -> tuple[int, int]:
+    """The least integer that fits, and the first that does not."""
+    bound = 1 << bit_width(element) - signed
+    return -bound if signed else 0, bound
+
+
+def saturating_integer(x: Expr, element: Attribute, *, signed: bool) -> Expr:
     """Toward zero. What does not fit gives the nearest integer that does, and NaN gives zero."""
-    assert isinstance(element, IntegerType)
-    bound = 1 << element.bitwidth - signed
-    least = -bound if signed else 0
+    least, bound = integer_range(element, signed=signed)
     inside = where(x < bound, at_least(x, least), 0)
     return where(x >= bound, bound - 1, inside.to(element, signed=signed))

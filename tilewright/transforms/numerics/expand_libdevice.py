@@ -1,6 +1,6 @@
 """Triton's library calls and its own elementwise ops, as `arith` and `math`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import add, methodcaller, mul, sub, truediv
@@ -14,12 +14,14 @@ from tilewright.analysis.libdevice import Function, called_function
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of
 from tilewright.dialects.upstream import arith
+from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.numerics import bessel, bitwise, composed, directed, error_functions, exact, gamma
+from tilewright.transforms.numerics.expression import Expr, at_most, fma, operands_of, where
 from tilewright.transforms.numerics.scaled_dot import expand_scaled_dot
-from tilewright.transforms.numerics.terms import Term, at_most, fma, operand_terms, rewrite_ops, where
 
-Formula = Callable[..., Term]
+Formula = Callable[..., Expr]
 
 _SAME_IN_MATH = """floor ceil trunc round rsqrt exp exp2 expm1 log log2 log10 log1p erf copysign
     sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"""
@@ -28,15 +30,15 @@ _MATH_NAMES |= {"rint": "roundeven", "nearbyint": "roundeven", "clz": "ctlz", "p
 _ERROR_FUNCTIONS = ("erfc", "erfcx", "erfinv", "erfcinv", "normcdf", "normcdfinv")
 
 
-def _math(name: str, x: Term, *others: Term) -> Term:
+def _math(name: str, x: Expr, *others: Expr) -> Expr:
     return x.math(name, *others)
 
 
-def _high_word_only(x: Term) -> Term:
+def _high_word_only(x: Expr) -> Expr:
     return (x.bits() & -1 << 32).as_float()
 
 
-def _to_integer(whole: Term, element: Attribute, signed: bool = True) -> Term:
+def _to_integer(whole: Expr, element: Attribute, signed: bool = True) -> Expr:
     """On a GPU, NaN gives zero only where both types have 32 bits."""
     result = exact.saturating_integer(whole, element, signed=signed)
     return (
@@ -44,7 +46,7 @@ def _to_integer(whole: Term, element: Attribute, signed: bool = True) -> Term:
     )
 
 
-def _ilogb(x: Term) -> Term:
+def _ilogb(x: Expr) -> Expr:
     exponent = (exact.frexp(x)[1] - 1).to(i32)
     return where(abs(x) > 0, where(exact.is_infinite(x), 2**31 - 1, exponent), -(2**31))
 
@@ -59,7 +61,7 @@ _FORMULAS: dict[str, Formula] = {
     "brev": bitwise.reverse_bits,
     "ffs": bitwise.find_first_set,
     "byte_perm": bitwise.permute_bytes,
-    "isnan": Term.is_nan,
+    "isnan": Expr.is_nan,
     "isinf": exact.is_infinite,
     "isfinite": exact.is_finite,
     "signbit": exact.has_sign_bit,
@@ -73,7 +75,7 @@ _FORMULAS: dict[str, Formula] = {
     "llrint": lambda x: _to_integer(x.math("roundeven"), i64),
     "llround": lambda x: _to_integer(x.math("round"), i64),
     "high_word": lambda x: x.bits() >> 32,
-    "low_word": Term.bits,
+    "low_word": Expr.bits,
     "from_words": lambda high, low: (high.to(i64) << 32 | low.to(i64, signed=False)).as_float(),
     "rcp64h": lambda x: _high_word_only(1 / _high_word_only(x)),
     "cbrt": composed.cube_root,
@@ -118,8 +120,10 @@ _BY_ROUNDING: dict[str, tuple[Formula, Formula]] = {
 }
 
 
-def _convert(function: Function, x: Term, element: Attribute) -> Term:
-    (source,), target, rounding = function.operands, function.result, function.rounding
+def _convert(function: Function, x: Expr, element: Attribute) -> Expr:
+    (source,) = function.operands
+    target = function.result
+    rounding = function.rounding
     if target[0] != "f":
         whole = x.math({"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}[rounding])
         return _to_integer(whole, element, signed=target[0] == "i")
@@ -130,9 +134,8 @@ def _convert(function: Function, x: Term, element: Attribute) -> Term:
     return directed.from_integer(x, element, rounding, signed=source[0] == "i")
 
 
-def _expand_call(op: tt.ExternElementwiseOp) -> Term:
-    function = called_function(op, op.symbol.data)
-    name, operands, element = function.operation, operand_terms(op), element_of(op.results[0].type)
+def _called(function: Function, operands: Sequence[Expr], element: Attribute) -> Expr:
+    name = function.operation
     if name == "bitcast":
         return operands[0].apply(arith.BitcastOp, to=element)
     if name == "convert":
@@ -147,35 +150,62 @@ def _expand_call(op: tt.ExternElementwiseOp) -> Term:
     return _FORMULAS[name](*operands).to(element, signed=False)
 
 
-def _expand_clamp(op: tt.ClampFOp) -> Term:
-    x, low, high = operand_terms(op)
-    if op.propagates_nan:
-        return x.apply(arith.MaximumfOp, low).apply(arith.MinimumfOp, high)
-    return x.apply(arith.MaxnumfOp, low).apply(arith.MinnumfOp, high)
+@rewrites(tt.ExternElementwiseOp)
+def _expand_call(b: TileBuilder, op: tt.ExternElementwiseOp) -> Rewritten:
+    return _called(called_function(op, op.symbol.data), operands_of(b, op), element_of(op.result.type)).value
 
 
-def _refuse_assembly(op: Operation) -> Term:
+@rewrites(tt.ElementwiseInlineAsmOp)
+def _refuse_assembly(b: TileBuilder, op: Operation) -> Rewritten:
     raise error_at(op, "holds inline assembly, which only a GPU can run")
 
 
-_RULES: dict[str, Formula] = {
-    "tt.extern_elementwise": _expand_call,
-    "tt.elementwise_inline_asm": _refuse_assembly,
-    "tt.clampf": _expand_clamp,
-    "tt.dot_scaled": expand_scaled_dot,
-    "tt.mulhiui": lambda op: bitwise.high_product(*operand_terms(op)),
-    **dict.fromkeys(("tt.precise_divf", "tt.approx_divf"), lambda op: truediv(*operand_terms(op))),
-    "tt.precise_sqrt": lambda op: _math("sqrt", *operand_terms(op)),
-}
+@rewrites(tt.ClampFOp)
+def _expand_clamp(b: TileBuilder, op: tt.ClampFOp) -> Rewritten:
+    if op.propagates_nan:
+        return b.binary(arith.MinimumfOp, b.binary(arith.MaximumfOp, op.x, op.min), op.max)
+    return b.binary(arith.MinnumfOp, b.binary(arith.MaxnumfOp, op.x, op.min), op.max)
+
+
+@rewrites(tt.MulhiUIOp)
+def _expand_high_product(b: TileBuilder, op: tt.MulhiUIOp) -> Rewritten:
+    return bitwise.high_product(*operands_of(b, op)).value
+
+
+@rewrites(tt.PreciseDivFOp, tt.ApproxDivFOp)
+def _expand_division(b: TileBuilder, op: Operation) -> Rewritten:
+    return b.binary(arith.DivfOp, *op.operands)
+
+
+@rewrites(tt.PreciseSqrtOp)
+def _expand_square_root(b: TileBuilder, op: tt.PreciseSqrtOp) -> Rewritten:
+    return _math("sqrt", *operands_of(b, op)).value
+
+
+LIBDEVICE = PatternSet(
+    _expand_call,
+    _refuse_assembly,
+    _expand_clamp,
+    _expand_high_product,
+    _expand_division,
+    _expand_square_root,
+    expand_scaled_dot,
+)
 
 
 @dataclass(frozen=True)
 class ExpandLibdevicePass(ModulePass):
     """Replace libdevice calls, `tt.clampf`, `tt.mulhiui`, the precise ops and `tt.dot_scaled` by `arith`,
     `math` and `tt.dot`. Inline assembly and unknown symbols are refused.
+
+    ```mlir
+    %y = tt.extern_elementwise %x {symbol = "__nv_tanhf", ...} : (f32) -> f32
+    // becomes
+    %y = math.tanh %x : f32
+    ```
     """
 
     name = "tt-expand-libdevice"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite_ops(op, _RULES, lambda found: _RULES[found.name](found))
+        apply_patterns(op, LIBDEVICE)

@@ -1,6 +1,6 @@
-"""The `math` dialect as plain arithmetic, which runs on whole vectors where a library call takes one lane."""
+"""The `math` dialect as plain arithmetic, which runs on whole vectors as no library call does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -8,6 +8,8 @@ from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.numerics import (
     bitwise,
     composed,
@@ -17,10 +19,10 @@ from tilewright.transforms.numerics import (
     integer_turns,
     trigonometry,
 )
+from tilewright.transforms.numerics.expression import MATH_OPS, Expr, operands_of, where
 from tilewright.transforms.numerics.formats import is_narrow
-from tilewright.transforms.numerics.terms import Term, operand_terms, rewrite_ops, where
 
-_FOR_ANY_TYPE: dict[str, Callable[..., Term]] = {
+_FOR_ANY_TYPE: dict[str, Callable[..., Expr]] = {
     "absf": exact.absolute,
     "copysign": exact.copysign,
     "floor": exact.floor,
@@ -28,7 +30,7 @@ _FOR_ANY_TYPE: dict[str, Callable[..., Term]] = {
     "trunc": exact.trunc,
     "round": exact.round_half_away,
     "roundeven": exact.roundeven,
-    "isnan": Term.is_nan,
+    "isnan": Expr.is_nan,
     "isinf": exact.is_infinite,
     "isfinite": exact.is_finite,
     "fma": lambda a, b, c: a * b + c,
@@ -42,7 +44,7 @@ _FOR_ANY_TYPE: dict[str, Callable[..., Term]] = {
 }
 
 _EXPONENTIAL = "exp exp2 expm1 log log2 log1p cbrt sinh cosh tanh asinh acosh atanh erf"
-_FOR_F32: dict[str, Callable[..., Term]] = {
+_FOR_F32: dict[str, Callable[..., Expr]] = {
     **{name: getattr(exponentials, name) for name in _EXPONENTIAL.split()},
     **{name: getattr(trigonometry, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
     "log10": exponentials.log_base_ten,
@@ -51,10 +53,34 @@ _FOR_F32: dict[str, Callable[..., Term]] = {
 _WITHOUT_FMA = _FOR_F32 | {"sin": integer_turns.sin, "cos": integer_turns.cos, "tan": integer_turns.tan}
 
 
+@rewrites(*(MATH_OPS[name] for name in (*_FOR_ANY_TYPE, *_FOR_F32)))
+def _expand(b: TileBuilder, op: Operation, keep: Collection[str]) -> Rewritten:
+    name = op.name.removeprefix("math.")
+    if name in keep:
+        return None
+    operands = operands_of(b, op)
+    if name in _FOR_ANY_TYPE and not is_narrow(operands[0].element):
+        return _FOR_ANY_TYPE[name](*operands).value
+    formulas = _FOR_F32 if "fma" in keep else _WITHOUT_FMA
+    return formulas[name](*operands).value if name in formulas and operands[0].element == f32 else None
+
+
+def math_patterns(keep: Collection[str]) -> PatternSet:
+    """A formula may use other `math` ops, so these are to be applied repeatedly."""
+    return PatternSet(_expand.given(keep=keep))
+
+
 @dataclass(frozen=True)
 class ExpandMathPass(ModulePass):
     """Replace `math` ops by arithmetic without branches. Transcendental functions of `f64` stay, and so does
     `math.sqrt`. Narrow floats must have been widened.
+
+    ```mlir
+    %y = math.rsqrt %x : f32
+    // becomes
+    %root = math.sqrt %x : f32
+    %y = arith.divf %one, %root : f32
+    ```
     """
 
     name = "tt-expand-math"
@@ -63,12 +89,4 @@ class ExpandMathPass(ModulePass):
     """The ops that the target has. Without `fma`, `f32` formulas use no wider type, and errors grow."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        names = {f"math.{name}" for name in (*_FOR_ANY_TYPE, *_FOR_F32) if name not in self.keep}
-        rewrite_ops(op, names, self._expand)
-
-    def _expand(self, op: Operation) -> Term | None:
-        name, operands = op.name.removeprefix("math."), operand_terms(op)
-        if name in _FOR_ANY_TYPE and not is_narrow(operands[0].element):
-            return _FOR_ANY_TYPE[name](*operands)
-        formulas = _FOR_F32 if "fma" in self.keep else _WITHOUT_FMA
-        return formulas[name](*operands) if name in formulas and operands[0].element == f32 else None
+        apply_patterns(op, math_patterns(self.keep), repeatedly=True)

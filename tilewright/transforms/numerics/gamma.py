@@ -8,7 +8,7 @@ from math import fsum, inf, log, nan, pi, sqrt
 from numpy import euler_gamma
 
 from tilewright.transforms.numerics.composed import sinpi
-from tilewright.transforms.numerics.terms import Term, at_most, fma, polynomial, where
+from tilewright.transforms.numerics.expression import Expr, at_most, fma, polynomial, where
 
 _FAR = 10
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
@@ -27,7 +27,7 @@ def _zeta_less_one(s: int) -> float:
     return fsum([*(k**-s for k in range(2, n)), *tail])
 
 
-def _near(x: Term) -> tuple[Term, Term, Term]:
+def _near(x: Expr) -> tuple[Expr, Expr, Expr]:
     """a, b and c, for which gamma(x) = exp(a) b / c."""
     whole = x.math("roundeven")
     z = x - whole
@@ -40,12 +40,12 @@ def _near(x: Term) -> tuple[Term, Term, Term]:
     return z * polynomial(z, (1 - euler_gamma, *taylor)), above, below
 
 
-def _stirling_correction(x: Term) -> Term:
+def _stirling_correction(x: Expr) -> Expr:
     inverse = 1 / x
     return inverse * polynomial(inverse * inverse, _STIRLING if x.width == 64 else _STIRLING[:3])
 
 
-def lgamma(x: Term) -> Term:
+def lgamma(x: Expr) -> Expr:
     size = abs(x)
     series, above, below = _near(size)
     logarithm = (above * below).math("log")
@@ -57,7 +57,7 @@ def lgamma(x: Term) -> Term:
     return where(is_pole | x.equals(inf), inf, where(x < -x.format.epsilon, reflected, positive))
 
 
-def tgamma(x: Term) -> Term:
+def tgamma(x: Expr) -> Expr:
     size = abs(x)
     series, above, below = _near(size)
     # gamma(size) is first * second. Its reflection is still above zero where that product overflows.

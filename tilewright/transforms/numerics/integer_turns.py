@@ -9,7 +9,7 @@ from math import factorial, nan, pi
 from xdsl.dialects.builtin import f32, i32
 
 from tilewright.transforms.numerics.exact import is_finite
-from tilewright.transforms.numerics.terms import Term, at_least, polynomial, where
+from tilewright.transforms.numerics.expression import Expr, at_least, polynomial, where
 from tilewright.transforms.numerics.trigonometry import TURNS_PER_RADIAN, odd_function
 
 # The first word is the part before the binary point.
@@ -18,7 +18,7 @@ _SINE = [(-1) ** k / factorial(2 * k + 1) for k in range(5)]
 _COSINE = [(-1) ** k / factorial(2 * k) for k in range(5)]
 
 
-def _turn(size: Term) -> Term:
+def _turn(size: Expr) -> Expr:
     """The exponent picks the 64 bits of the rate that give neither whole turns nor negligible ones."""
     significand = size.bits() & (1 << 23) - 1 | 1 << 23
     start = at_least((size.bits() >> 23) - 118, 0)
@@ -31,26 +31,28 @@ def _turn(size: Term) -> Term:
     return significand * high + (significand.to(f32) * (low >> 8).to(f32) * 2.0**-24).to(i32)
 
 
-def _sines(x: Term, *quarter_turns: int) -> list[Term]:
+def _sines(x: Expr, *quarter_turns: int) -> list[Expr]:
     """The sine of the size of `x` plus each of `quarter_turns`."""
     size = abs(x)
-    turn, is_small = _turn(size), size < pi / 4
+    turn = _turn(size)
+    is_small = size < pi / 4
     rest = where(is_small, size, (turn << 2).to(f32) * (2 * pi / 2**34))
     rest = where(is_finite(x), rest, nan)
-    sine, cosine = rest * polynomial(rest * rest, _SINE), polynomial(rest * rest, _COSINE)
+    sine = rest * polynomial(rest * rest, _SINE)
+    cosine = polynomial(rest * rest, _COSINE)
     nearest_quadrant = where(is_small, 0, turn + (1 << 29) >> 30)
     quadrants = [nearest_quadrant + extra for extra in quarter_turns]
     return [(where((q & 1).equals(0), sine, cosine).bits() ^ q >> 1 << 31).as_float() for q in quadrants]
 
 
-def sin(x: Term) -> Term:
+def sin(x: Expr) -> Expr:
     return odd_function(x, *_sines(x, 0))
 
 
-def cos(x: Term) -> Term:
+def cos(x: Expr) -> Expr:
     return _sines(x, 1)[0]
 
 
-def tan(x: Term) -> Term:
+def tan(x: Expr) -> Expr:
     sine, cosine = _sines(x, 0, 1)
     return odd_function(x, sine / cosine)

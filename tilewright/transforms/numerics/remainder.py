@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
-from tilewright.transforms.numerics.terms import Site, Term, where
+from tilewright.transforms.numerics.expression import Expr, Site, where
 
 _FRACTION_BITS = 23
 _EXPONENT_BITS = 8
@@ -22,12 +22,12 @@ _MAGNITUDE = (1 << 31) - 1
 _INFINITY = 0xFF << _FRACTION_BITS
 
 
-def _integer_and_exponent(magnitude: Term) -> tuple[Term, Term]:
+def _integer_and_exponent(magnitude: Expr) -> tuple[Expr, Expr]:
     exponent = magnitude.signed_shift(_FRACTION_BITS).apply(arith.MaxSIOp, 1)
     return magnitude - (exponent - 1 << _FRACTION_BITS), exponent
 
 
-def _product_modulo(x: Term, y: Term, modulus: Term) -> Term:
+def _product_modulo(x: Expr, y: Expr, modulus: Expr) -> Expr:
     """Congruent to `x * y`, and no larger than `modulus` by more than a few units, with either sign.
 
     The quotient is estimated in floats. The products wrap, but their difference is small, and so is exact.
@@ -37,7 +37,7 @@ def _product_modulo(x: Term, y: Term, modulus: Term) -> Term:
     return rest - (rest.to(f32) / divisor).to(i32) * modulus
 
 
-def exact_remainder(a: Term, b: Term) -> Term:
+def exact_remainder(a: Expr, b: Expr) -> Expr:
     """C's `fmod`."""
     dividend, divisor = a.bits() & _MAGNITUDE, b.bits() & _MAGNITUDE
     integer, exponent = _integer_and_exponent(dividend)
@@ -59,7 +59,7 @@ def exact_remainder(a: Term, b: Term) -> Term:
 @rewrites(arith.RemfOp)
 def expand_remainder(b: TileBuilder, op: Operation) -> SSAValue | None:
     site = Site(b)
-    dividend, divisor = (Term(operand, site) for operand in op.operands)
+    dividend, divisor = (Expr(operand, site) for operand in op.operands)
     return exact_remainder(dividend, divisor).value if dividend.element == f32 else None
 
 

@@ -6,10 +6,11 @@ from xdsl.dialects.builtin import f32, i32
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
-from tilewright.rewriting import TileBuilder
+from tilewright.rewriting import TileBuilder, rewrites
+from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.numerics.encodings import decode
+from tilewright.transforms.numerics.expression import Expr, Site, where
 from tilewright.transforms.numerics.formats import FORMATS, FloatFormat, Specials, is_float
-from tilewright.transforms.numerics.terms import Site, Term, where
 
 _FORMATS = {
     "e4m3": FORMATS["f8E4M3FN"],
@@ -22,24 +23,28 @@ _FORMATS = {
 }
 
 
-def _repeat(x: Term, axis: int, count: int) -> Term:
+def _repeat(x: Expr, axis: int, count: int) -> Expr:
     """Each element `count` times in a row, along `axis`."""
-    builder, shape = x.site.builder, shape_of(x.value.type)
-    before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    builder = x.site.builder
+    shape = shape_of(x.value.type)
+    before = shape[:axis]
+    size = shape[axis]
+    after = shape[axis + 1 :]
     spread = builder.broadcast(builder.expand_dims(x.value, axis + 1), (*before, size, count, *after))
-    return Term(builder.reshape(spread, (*before, size * count, *after)), x.site)
+    return Expr(builder.reshape(spread, (*before, size * count, *after)), x.site)
 
 
-def _unpack_nibbles(x: Term, axis: int) -> Term:
+def _unpack_nibbles(x: Expr, axis: int) -> Expr:
     """The low half of a byte comes first."""
-    builder, doubled = x.site.builder, _repeat(x, axis, 2)
+    builder = x.site.builder
+    doubled = _repeat(x, axis, 2)
     shape = shape_of(doubled.value.type)
-    shifts = (Term(builder.arange(shape[axis]), x.site) & 1) << 2
+    shifts = (Expr(builder.arange(shape[axis]), x.site) & 1) << 2
     along_axis = builder.reshape(shifts.value, tuple(n if d == axis else 1 for d, n in enumerate(shape)))
-    return doubled >> Term(builder.broadcast(along_axis, shape), x.site) & 15
+    return doubled >> Expr(builder.broadcast(along_axis, shape), x.site) & 15
 
 
-def _numbers(x: Term, element_format: str, packed_axis: int) -> Term:
+def _numbers(x: Expr, element_format: str, packed_axis: int) -> Expr:
     if is_float(x.element):
         return x.to(f32)
     bits = x.to(i32, signed=False)
@@ -50,7 +55,7 @@ def _numbers(x: Term, element_format: str, packed_axis: int) -> Term:
     )
 
 
-def _factors(scale: Term) -> Term:
+def _factors(scale: Expr) -> Expr:
     """An integer scale is a biased exponent."""
     if is_float(scale.element):
         return scale.to(f32)
@@ -58,20 +63,21 @@ def _factors(scale: Term) -> Term:
     return where(exponent.equals(255), nan, where(exponent.equals(0), 2.0**-127, (exponent << 23).as_float()))
 
 
-def _scaled(numbers: Term, factors: Term, k_axis: int) -> Term:
+def _scaled(numbers: Expr, factors: Expr, k_axis: int) -> Expr:
     count = shape_of(numbers.value.type)[k_axis] // shape_of(factors.value.type)[k_axis]
     return numbers * _repeat(factors, k_axis, count)
 
 
-def expand_scaled_dot(op: tt.DotScaledOp) -> Term:
-    site = Site(TileBuilder(op))
+@rewrites(tt.DotScaledOp)
+def expand_scaled_dot(builder: TileBuilder, op: tt.DotScaledOp) -> Rewritten:
+    site = Site(builder)
     *batch, rows, columns = range(len(shape_of(op.a.type)))
-    a = _numbers(Term(op.a, site), op.formats[0], columns if op.packs_along_k[0] else rows)
-    b = _numbers(Term(op.b, site), op.formats[1], rows if op.packs_along_k[1] else columns)
+    a = _numbers(Expr(op.a, site), op.formats[0], columns if op.packs_along_k[0] else rows)
+    b = _numbers(Expr(op.b, site), op.formats[1], rows if op.packs_along_k[1] else columns)
     if op.a_scale is not None:
-        a = _scaled(a, _factors(Term(op.a_scale, site)), columns)
+        a = _scaled(a, _factors(Expr(op.a_scale, site)), columns)
     if op.b_scale is not None:
         # Both scales have K last.
-        factors = site.builder.transpose(_factors(Term(op.b_scale, site)).value, (*batch, columns, rows))
-        b = _scaled(b, Term(factors, site), rows)
-    return Term(site.builder.insert(tt.DotOp(a.value, b.value, op.c)).results[0], site)
+        factors = builder.transpose(_factors(Expr(op.b_scale, site)).value, (*batch, columns, rows))
+        b = _scaled(b, Expr(factors, site), rows)
+    return tt.DotOp(a.value, b.value, op.c)

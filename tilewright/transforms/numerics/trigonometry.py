@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import f32, f64
 
 from tilewright.transforms.numerics import polynomials
 from tilewright.transforms.numerics.exact import has_sign_bit, with_sign
-from tilewright.transforms.numerics.terms import Term, at_least, at_most, fma, polynomial, where
+from tilewright.transforms.numerics.expression import Expr, at_least, at_most, fma, polynomial, where
 
 
 def _inverse_arctangent(n: int) -> Fraction:
@@ -25,45 +25,47 @@ def _turns_per_radian(exponent: int) -> tuple[float, float]:
     return float(rate), float(rate - Fraction(float(rate)))
 
 
-def _turns(x: Term) -> Term:
+def _turns(x: Expr) -> Expr:
     """The size of `x` in turns, less nearly all whole turns, as an `f64` that is good to 2**-53."""
     size = abs(x).to(f64)
     high, low = map(size.like, _turns_per_radian(0))
     for exponent in (52, 80, 108):
-        is_beyond, (far_high, far_low) = size >= 2.0**exponent, _turns_per_radian(exponent)
-        high, low = where(is_beyond, far_high, high), where(is_beyond, far_low, low)
+        is_beyond = size >= 2.0**exponent
+        (far_high, far_low) = _turns_per_radian(exponent)
+        high = where(is_beyond, far_high, high)
+        low = where(is_beyond, far_low, low)
     return fma(size, low, fma(size, high, -(size * high).math("roundeven")))
 
 
-def _sine_of_half_turns(half_turns: Term) -> Term:
+def _sine_of_half_turns(half_turns: Expr) -> Expr:
     rounded = half_turns + _ROUNDER
     rest = half_turns - (rounded - _ROUNDER)
     sine = rest * polynomial(rest * rest, polynomials.SINPI)
     return (sine.bits() ^ rounded.bits() << 63).as_float()
 
 
-def odd_function(x: Term, of_size: Term) -> Term:
+def odd_function(x: Expr, of_size: Expr) -> Expr:
     return (of_size.to(f32).bits() ^ x.bits() & x.format.sign_bit).as_float()
 
 
-def sin(x: Term) -> Term:
+def sin(x: Expr) -> Expr:
     return odd_function(x, _sine_of_half_turns(_turns(x) * 2))
 
 
-def cos(x: Term) -> Term:
+def cos(x: Expr) -> Expr:
     return _sine_of_half_turns(fma(_turns(x), 2, 0.5)).to(f32)
 
 
-def tan(x: Term) -> Term:
+def tan(x: Expr) -> Expr:
     half_turns = _turns(x) * 2
     return odd_function(x, _sine_of_half_turns(half_turns) / _sine_of_half_turns(half_turns + 0.5))
 
 
-def _odd_series(x: Term, square: Term, coefficients: tuple[float, ...]) -> Term:
+def _odd_series(x: Expr, square: Expr, coefficients: tuple[float, ...]) -> Expr:
     return fma(x * square, polynomial(square, coefficients), x)
 
 
-def _first_quadrant_angle(rise: Term, run: Term) -> Term:
+def _first_quadrant_angle(rise: Expr, run: Expr) -> Expr:
     slope = at_most(rise, run) / at_least(run, rise)
     # Two zeros and two infinities have angles too.
     slope = where(rise.equals(run), where(run.equals(0), run, 1), slope)
@@ -71,27 +73,27 @@ def _first_quadrant_angle(rise: Term, run: Term) -> Term:
     return where(rise > run, pi / 2 - angle, angle)
 
 
-def atan(x: Term) -> Term:
+def atan(x: Expr) -> Expr:
     return with_sign(_first_quadrant_angle(abs(x), x.like(1)), x)
 
 
-def atan2(y: Term, x: Term) -> Term:
+def atan2(y: Expr, x: Expr) -> Expr:
     angle = _first_quadrant_angle(abs(y), abs(x))
     return with_sign(where(has_sign_bit(x), pi - angle, angle), y)
 
 
-def _reduced_arcsine(size: Term) -> tuple[Term, Term]:
+def _reduced_arcsine(size: Expr) -> tuple[Expr, Expr]:
     """Whether `size` is above a half, and then half of its arccosine; or else its arcsine."""
     is_steep = size > 0.5
     square = where(is_steep, fma(size, -0.5, 0.5), size * size)
     return is_steep, _odd_series(where(is_steep, square.math("sqrt"), size), square, polynomials.ASIN)
 
 
-def asin(x: Term) -> Term:
+def asin(x: Expr) -> Expr:
     is_steep, angle = _reduced_arcsine(abs(x))
     return with_sign(where(is_steep, fma(angle, -2, pi / 2), angle), x)
 
 
-def acos(x: Term) -> Term:
+def acos(x: Expr) -> Expr:
     is_steep, angle = _reduced_arcsine(abs(x))
     return where(is_steep, where(x < 0, fma(angle, -2, pi), angle + angle), pi / 2 - with_sign(angle, x))

@@ -9,7 +9,7 @@ from tilewright.dialects import tt
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.edits import erase, replace_op
-from tilewright.transforms.masks import any_lane
+from tilewright.transforms.masks import any_element
 
 
 def raise_atomics(root: Operation) -> None:
@@ -33,7 +33,7 @@ def _poll(b: TileBuilder, op: tt.AtomicPollOp) -> SSAValue:
     b, (seen, tries) = b.at_end(test), test.args
     found = b.insert(tt.LoadOp(op.ptr, volatile=True)).result
     matched = b.binary(arith.OrIOp, seen, b.compare("eq", found, op.expected))
-    waits = any_lane(b, b.logical_not(matched))
+    waits = any_element(b, b.logical_not(matched))
     if op.timeout is not None:
         waits = b.binary(arith.AndIOp, waits, b.compare("sgt", tries, 0))
     b.insert(scf.ConditionOp(waits, matched, b.sub(tries, 1)))

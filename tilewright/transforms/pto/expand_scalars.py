@@ -11,9 +11,9 @@ from tilewright.dialects.upstream import arith
 from tilewright.errors import CompileError
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
 from tilewright.transforms.numerics.encodings import bits_of, decode, encode
+from tilewright.transforms.numerics.expression import Expr, Site, where
 from tilewright.transforms.numerics.formats import format_of, is_narrow
 from tilewright.transforms.numerics.remainder import exact_remainder
-from tilewright.transforms.numerics.terms import Site, Term, where
 from tilewright.transforms.numerics.widen_narrow_floats import fit_in_f32
 
 _ON_FLOATS = (
@@ -23,28 +23,28 @@ _ON_FLOATS = (
 )
 
 
-def _extended(x: Term) -> Term:
+def _extended(x: Expr) -> Expr:
     if not is_narrow(x.element):
         return x
     is_native = x.element == f16 or arith.constant_value(x.value) is not None
     return x.to(f32) if is_native else decode(bits_of(x), x.format)
 
 
-def _rounded(x: Term, element: AnyFloat) -> Term:
+def _rounded(x: Expr, element: AnyFloat) -> Expr:
     if element in (f16, f32):
         return x.to(element)
     bits = encode(x, format_of(element), toward_zero=False)
     return bits.to(IntegerType(element.bitwidth)).as_float(element)
 
 
-def _unsigned_to_float(x: Term) -> Term:
+def _unsigned_to_float(x: Expr) -> Expr:
     if x.width < 64:
         return x.to(i64, signed=False).to(f32)
     # The bit that halving drops still counts for the rounding.
     return where(x < 0, (x >> 1 | x & 1).to(f32) * 2.0, x.to(f32))
 
 
-def _float_to_unsigned(x: Term, element: IntegerType) -> Term:
+def _float_to_unsigned(x: Expr, element: IntegerType) -> Expr:
     if element.bitwidth < 64:
         return x.to(i64).to(element)
     is_large = x >= 2.0**63
@@ -59,7 +59,7 @@ def _is_taken(op: Operation) -> bool:
     return not (isinstance(op, arith.UIToFPOp | arith.FPToUIOp | arith.RemfOp) or any(map(is_narrow, types)))
 
 
-def _expanded(op: Operation, x: Term, *others: Term) -> Term:
+def _expanded(op: Operation, x: Expr, *others: Expr) -> Expr:
     """The operands are `f32` or integers."""
     target = op.results[0].type
     match op:
@@ -88,7 +88,7 @@ def expand_scalar(b: TileBuilder, op: Operation) -> SSAValue | None:
     if _is_taken(op):
         return None
     site = Site(b)
-    return _expanded(op, *(_extended(Term(operand, site)) for operand in op.operands)).value
+    return _expanded(op, *(_extended(Expr(operand, site)) for operand in op.operands)).value
 
 
 @dataclass(frozen=True)

@@ -100,9 +100,9 @@ def _in_two_words(op: Operation) -> list[SSAValue]:
         return [total, b.compare("ult", total, op.lhs)]
     # Few kernels need this, and the numerics passes are slow to import.
     from tilewright.transforms.numerics.bitwise import high_product
-    from tilewright.transforms.numerics.terms import Site, Term
+    from tilewright.transforms.numerics.expression import Expr, Site
 
-    factors = (Term(operand, Site(b)) for operand in op.operands)
+    factors = (Expr(operand, Site(b)) for operand in op.operands)
     return [b.mul(*op.operands), high_product(*factors, signed=isinstance(op, arith.MulSIExtendedOp)).value]
 
 
