@@ -199,7 +199,6 @@ def test_triton_ascends_own_inputs(piece, engine):
     assert array.tolist() == [0] * 56 + [1] * 8
 
 
-@needs_shared
 @pytest.mark.parametrize(("engine", "size"), [("reference", 3), ("reference", 8), ("native", 3)])
 @pytest.mark.parametrize("folder", sample(cases(), 16), ids=case_id)
 def test_recorded_cases(folder, engine, size):

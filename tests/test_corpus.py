@@ -19,8 +19,6 @@ from tilewright.runtime.replay import replay
 from tilewright.syntax.printer import print_module
 from tilewright.targets import Options, find_target
 
-pytestmark = needs_shared
-
 OWN_CASES = {folder.name: folder for folder in cases("reports", "tutorial", "language")}
 RELEASES = sorted((SHARED / "versions").glob("*/*.ttir"))
 
@@ -31,6 +29,7 @@ def test_recorded_case(folder, engine):
     assert_engine_replays(folder, engine)
 
 
+@needs_shared
 @each_engine
 @pytest.mark.parametrize("source", RELEASES, ids=case_id)
 def test_other_triton_release(source, engine):

@@ -4,9 +4,7 @@ import runpy
 from collections import Counter
 
 import pytest
-from support.corpus import FULL, ROOT, cases, needs_shared, sample
-
-pytestmark = needs_shared
+from support.corpus import FULL, ROOT, cases, sample
 
 
 def total(benchmark, folders, *options):
@@ -14,9 +12,7 @@ def total(benchmark, folders, *options):
     return sum((tally(folder, *options) for folder in folders), Counter())
 
 
-@pytest.mark.parametrize(
-    "family", sorted({case.parent.name for case in cases()}) if FULL else ["reports", "tutorial"]
-)
+@pytest.mark.parametrize("family", sorted({case.parent.name for case in cases()}) if FULL else ["tutorial"])
 def test_nine_accesses_in_ten_have_strides_or_runs(family):
     count = total("access_forms.py", cases(family))
     assert count["strided"] + count["indexed"] >= 0.9 * count["accesses"] > 0

@@ -10,13 +10,13 @@ from tilewright.passes.runner import run_passes
 from tilewright.runtime.cases import KERNEL_FILE
 from tilewright.targets.ascend import ascend_passes
 
-pytestmark = needs_shared
-
 NEED_F64 = [folder for folder in cases() if "f64" in folder.name or folder.name == "scalar_arguments"]
 RUNNABLE = [folder for folder in cases() if folder not in NEED_F64]
 CLASSICS = [
-    SHARED / "corpus" / name
-    for name in (
+    folder
+    for folder in cases()
+    if case_id(folder)
+    in (
         "tutorial/softmax_online",
         "tutorial/softmax_persistent",
         "tutorial/layer_norm_backward_sum",
@@ -38,7 +38,7 @@ def test_a3(folder):
     assert_engine_replays(folder, "ascend")
 
 
-@each_case(sorted({*CLASSICS[-2:], *sample(RUNNABLE[3:], 10)}))
+@each_case(sorted({*CLASSICS[:2], *sample(RUNNABLE[3:], 10)}))
 def test_a5(folder):
     assert_engine_replays(folder, "ascend", arch="a5")
 
@@ -60,6 +60,7 @@ def test_no_element_is_left_to_the_scalar_unit(folder):
     assert [loop for loop in loops if not loop.is_hidden] == []
 
 
+@needs_shared
 @pytest.mark.parametrize("source", sorted(SHARED.glob("reports/*.ttir")), ids=lambda path: path.stem)
 def test_reported_inputs_compile_to_dmas(source):
     text = tilewright.compile(source, "pto")

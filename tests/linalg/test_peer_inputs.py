@@ -6,11 +6,13 @@ import shlex
 
 import pytest
 from support.commands import run
-from support.corpus import SHARED, sample
+from support.corpus import SHARED, needs_shared, sample
 from support.upstream import needs_upstream, tool
 
 import tilewright
 from tilewright.syntax.printer import print_module
+
+pytestmark = needs_shared
 
 
 def valid_inputs(project):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.corpus import case_id, cases, needs_shared, sample
+from support.corpus import case_id, cases, sample
 from support.recorded import assert_engine_replays
 from support.sketch import Sketch
 
@@ -29,21 +29,18 @@ def attention_like(block):
     return k.text()
 
 
-@needs_shared
 @pytest.mark.parametrize("folder", sample(cases(), 60), ids=case_id)
 def test_corpus_in_avx2_vectors(folder, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "256")
     assert_engine_replays(folder, "native")
 
 
-@needs_shared
 @pytest.mark.parametrize("folder", sample(cases()[3:], 20), ids=case_id)
 def test_corpus_in_128_bit_vectors(folder, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "128")
     assert_engine_replays(folder, "native")
 
 
-@needs_shared
 @pytest.mark.parametrize("folder", sample(cases()[5:], 12), ids=case_id)
 def test_corpus_compiles_for_aarch64(folder):
     assert build(tilewright.parse(folder / "kernel.ttir"), cpu=CPUS[183]).machine_code[ELF_MACHINE][0] == 183

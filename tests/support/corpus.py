@@ -1,4 +1,4 @@
-"""The shared material beside the checkout, and fixed samples of it."""
+"""The recorded cases in the checkout, the shared material beside it, and fixed samples of it."""
 
 import os
 from pathlib import Path
@@ -14,8 +14,19 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is abse
 
 def cases(*families):
     """The folders of the recorded cases in `families`, or in all."""
-    folders = (path.parent for path in sorted(SHARED.glob("corpus/*/*/case.json")))
-    return [folder for folder in folders if not families or folder.parent.name in families]
+    return [folder for folder in _CASES.values() if not families or folder.parent.name in families]
+
+
+def case_id(folder):
+    return f"{folder.parent.name}/{folder.name}"
+
+
+def _cases_in(root):
+    return {case_id(path.parent): path.parent for path in root.glob("corpus/*/*/case.json")}
+
+
+# The shared corpus has ours too.
+_CASES = dict(sorted((_cases_in(SHARED) | _cases_in(ROOT / "tests")).items()))
 
 
 def sample(items, count):
@@ -24,7 +35,3 @@ def sample(items, count):
     if FULL or len(items) <= count:
         return items
     return [items[index * len(items) // count] for index in range(count)]
-
-
-def case_id(folder):
-    return f"{folder.parent.name}/{folder.name}"
