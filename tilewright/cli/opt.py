@@ -7,7 +7,7 @@ from pathlib import Path
 from tilewright.cli.files import STANDARD_STREAM, exit_status, read_input, write_output
 from tilewright.cli.llvm_style import respell
 from tilewright.cli.mlir_flags import SWITCHES, mlir_flag_parser, translate_pieces
-from tilewright.passes.names import pass_class, pass_names, read_pipeline, spelled_defaults
+from tilewright.passes.names import named_passes, pass_class, pass_names, spelled_defaults
 from tilewright.passes.runner import run_passes
 from tilewright.syntax.printer import print_module
 from tilewright.syntax.reader import parse
@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(options: argparse.Namespace) -> None:
-    passes = [each for pipeline in options.pass_pipeline for each in read_pipeline(pipeline)]
+    passes = [each for pipeline in options.pass_pipeline for each in named_passes(pipeline)]
     text, name = read_input(options.input)
 
     def optimize(piece: str) -> str:

@@ -65,8 +65,9 @@ def _configured(spec: ArgSpec) -> ModulePass:
         raise Error(f"an option has a value of the wrong type in {spec}") from None
 
 
-def read_pipeline(text: str) -> list[ModulePass]:
-    """Every pass works on the whole module, so the anchors of a pipeline say nothing."""
+def named_passes(text: str) -> list[ModulePass]:
+    """The passes of a pipeline such as `tt-inline,tt-expand-math{keep=exp}`."""
+    # Every pass works on the whole module, so anchors say nothing.
     bare = re.sub(r"[\w.]+\(|\)", "", text)
     compact = re.sub(r"\s*([,{}])\s*", r"\1", bare).strip()
     try:

@@ -34,6 +34,13 @@ class Arguments(NamedTuple):
     arrays: dict[int, Any]
     """The array behind each pointer or descriptor, by parameter position."""
 
+    def storage_at(self, address: int) -> tuple[np.ndarray, int]:
+        """The bytes that a pointer to `address` may reach, not copied, and where `address` is in them."""
+        for storage in arrays.merge_overlaps(map(arrays.storage_of, self.arrays.values())):
+            if address in storage:
+                return arrays.bytes_at(storage), address - storage.start
+        return np.empty(0, np.uint8), 0
+
 
 class _Misfit(Exception):
     """Why a value does not fit its parameter."""

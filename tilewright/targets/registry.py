@@ -16,8 +16,6 @@ from tilewright.targets.record import Target
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-    from xdsl.passes import ModulePass
-
 ENTRY_POINT_GROUP = "tilewright.targets"
 # Entry points have no order, and messages read best in the manual's.
 _LISTED_FIRST = ("tts", "linalg", "llvm", "pto", "cpp", "native", "reference", "ascend")
@@ -69,8 +67,11 @@ def find_target(name: str) -> Target:
     if name not in target_names():
         raise UnknownTarget(f"the level must be one of {', '.join(target_names())}, not {name!r}")
     entry = _entry(name)
-    with blaming(name, "cannot be loaded"):
-        target = entry.load()
+    try:
+        with blaming(name, "cannot be loaded"):
+            target = entry.load()
+    except UnknownTarget as error:  # One that it builds on, so the user's own choice was right.
+        raise Error(f"{_subject(entry)} cannot be loaded: {error.reason}") from error
     if not isinstance(target, Target):
         raise Error(f"{_subject(entry)} must be a tilewright.targets.Target, not {type(target).__name__}")
     if target.name != name:
@@ -83,13 +84,6 @@ def find_engine(name: str) -> Target:
     if name not in target_names() or not (target := find_target(name)).engine:
         raise UnknownTarget(f"the engine must be one of {', '.join(engine_names())}, not {name!r}")
     return target
-
-
-def named_passes(pipeline: str) -> list[ModulePass]:
-    """Our passes, from text such as `tt-inline,tt-expand-math{keep=exp}`."""
-    from tilewright.passes.names import read_pipeline
-
-    return read_pipeline(pipeline)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""A Tilewright target that turns Triton kernels into Python on NumPy."""
