@@ -40,7 +40,22 @@ PASSES = {
     "reconcile-ptr-casts": "targets.linalg:ReconcilePtrCastsPass",
     "collapse-shape": "lowering.linalg.collapse:CollapseShapePass",
     "add-llvm-debug-info": "lowering.linalg.debug_info:AddDebugInfoPass",
-    "tts-to-pto": "lowering.pto.to_pto:StructuredToPTOPass",
+    "tts-to-pto": "targets.ascend:StructuredToPTOPass",
+    "ascend-select-kernel": "transforms.ascend.kernel:SelectKernelPass",
+    "ascend-decompose": "transforms.ascend.decompose:DecomposePass",
+    "ascend-legalize-dots": "transforms.ascend.dots:LegalizeDotsPass",
+    "ascend-check-types": "transforms.ascend.kernel:CheckTypesPass",
+    "ascend-remove-addresses": "transforms.ascend.addresses:RemoveAddressesPass",
+    "ascend-choose-schedule": "lowering.pto.schedule:ChooseSchedulePass",
+    "ascend-split-tiles": "transforms.ascend.split_tiles:SplitTilesPass",
+    "ascend-shape-accesses": "transforms.ascend.accesses:ShapeAccessesPass",
+    "ascend-expand-reductions": "transforms.ascend.reductions:ExpandReductionsPass",
+    "ascend-zero-accumulators": "transforms.ascend.dots:ZeroAccumulatorsPass",
+    "ascend-partition": "transforms.ascend.partition:PartitionPass",
+    "ascend-mark-cached-reads": "transforms.ascend.accesses:MarkCachedReadsPass",
+    "ascend-plan-launch": "transforms.ascend.plan_launch:PlanLaunchPass",
+    "ascend-to-pto": "lowering.pto.to_pto:AscendToPTOPass",
+    "pto-double-buffer": "transforms.pto.double_buffer:DoubleBufferPass",
     "tt-expand-remainder": "transforms.numerics.remainder:ExpandRemainderPass",
     "pto-expand-scalars": "transforms.pto.expand_scalars:ExpandScalarsPass",
     "pto-infer-layout": "transforms.pto.infer_layout:InferLayoutPass",
@@ -56,7 +71,12 @@ PASSES = {
     "pto-check-addresses": "transforms.pto.select_target:CheckAddressesPass",
 }
 
-_DIALECTS = {"tt": "dialects.tt:TT", "tts": "dialects.tts:TTS", "pto": "dialects.pto:PTO"}
+_DIALECTS = {
+    "tt": "dialects.tt:TT",
+    "tts": "dialects.tts:TTS",
+    "pto": "dialects.pto:PTO",
+    "ascend": "dialects.ascend:ASCEND",
+}
 
 _FRONTENDS = {"ttir": "syntax.frontend:TritonFrontend", "pto": "syntax.frontend:PTOFrontend"}
 

@@ -7,7 +7,7 @@ from support.corpus import FULL
 from support.guarded import compare_engines
 from support.random_kernels import random_launch
 
-from tilewright.lowering.pto import to_pto
+from tilewright.lowering.pto import schedule
 
 
 @pytest.mark.parametrize("seed", range(400 if FULL else 20))
@@ -16,7 +16,7 @@ def test_generated_kernel(seed, monkeypatch):
     while "f64" in (launch := random_launch(generator.choice)).text:
         pass
     if seed % 2:
-        monkeypatch.setattr(to_pto, "_LARGEST_TILE", 256)
+        monkeypatch.setattr(schedule, "LARGEST_CHUNK", 256)
     # The comparison sets this for the native engine.
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "")
     compare_engines(launch, "ascend")

@@ -51,7 +51,8 @@ def _parameter(function: func.FuncOp, argument: BlockArgument, written: bool) ->
 
 def _with_geometry(pointer: GlobalRef, type: MemRefType, array: Any) -> GlobalRef:
     """A memref has the shape and strides of its type, or of its array where the type leaves them open."""
-    shape, strides = pto.view_shape(type), type.get_strides() or ()
+    shape = pto.view_shape(type)
+    strides = type.get_strides() or ()
     if None in (*shape, *strides) and len(array.shape) != len(shape):
         raise LaunchError(f"{type} needs an array of {len(shape)} dimensions, not {len(array.shape)}")
     return pointer._replace(

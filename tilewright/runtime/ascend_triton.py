@@ -5,9 +5,9 @@ import math
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from tilewright.analysis.ascend.contract import SIGNAL_WORDS, Contract, alignment_of
 from tilewright.dialects import pto
 from tilewright.dtypes import DTYPES
-from tilewright.lowering.pto.contract import SIGNAL_WORDS, Contract, alignment_of
 from tilewright.runtime import arrays
 from tilewright.runtime.arguments import Arguments, Grid
 from tilewright.runtime.ascend import AscendEngine
@@ -43,7 +43,8 @@ class Host:
 
     def _flattened(self, arguments: Arguments) -> Arguments:
         """A descriptor has become several arguments, and an 8-bit float is passed as its bits."""
-        given, place = Arguments(list(arguments.values), {}), 0
+        given = Arguments(list(arguments.values), {})
+        place = 0
         for position, parameter in enumerate(self._signature.parameters):
             if position in arguments.arrays:
                 given.arrays[place] = arguments.arrays[position]

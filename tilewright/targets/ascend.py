@@ -1,11 +1,15 @@
 """From Triton IR to `pto`, and on to C++ for an Ascend chip."""
 
+from dataclasses import dataclass
+
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.analysis.ascend.contract import describe
 from tilewright.lowering.ascend_c import emit
-from tilewright.lowering.pto.contract import describe
-from tilewright.lowering.pto.to_pto import StructuredToPTOPass
+from tilewright.lowering.pto.schedule import ChooseSchedulePass, scheduled_passes
+from tilewright.passes.runner import run_passes
 from tilewright.runtime.kernel import Engine
 from tilewright.runtime.signature import Signature
 from tilewright.syntax.printer import print_module
@@ -13,9 +17,29 @@ from tilewright.targets.pto import pto_passes
 from tilewright.targets.record import Options, Target
 from tilewright.targets.structured import structured_passes
 from tilewright.transforms import numerics
+from tilewright.transforms.ascend.addresses import RemoveAddressesPass
+from tilewright.transforms.ascend.decompose import DecomposePass
+from tilewright.transforms.ascend.dots import LegalizeDotsPass
+from tilewright.transforms.ascend.kernel import CheckTypesPass, SelectKernelPass
+from tilewright.transforms.cleanup import CleanupPass
 from tilewright.transforms.numerics.remainder import ExpandRemainderPass
+from tilewright.transforms.pto.double_buffer import DoubleBufferPass
 
 _CHIP_MATH = ("exp", "log", "absf", "floor", "ceil", "trunc", "round", "roundeven", "copysign")
+
+
+def structured_to_pto_passes(arch: str = "a3") -> list[ModulePass]:
+    return [
+        SelectKernelPass(arch),
+        DecomposePass(),
+        LegalizeDotsPass(),
+        CleanupPass(),
+        CheckTypesPass(),
+        RemoveAddressesPass(),
+        ChooseSchedulePass(),
+        *scheduled_passes(),
+        DoubleBufferPass(),
+    ]
 
 
 def ascend_passes(arch: str = "a3", blockify: int = 1) -> list[ModulePass]:
@@ -28,8 +52,30 @@ def ascend_passes(arch: str = "a3", blockify: int = 1) -> list[ModulePass]:
         numerics.ExpandConversionsPass(keep=("f16", "bf16")),
         numerics.ExpandMathPass(keep=_CHIP_MATH),
         ExpandRemainderPass(),
-        StructuredToPTOPass(arch),
+        *structured_to_pto_passes(arch),
     ]
+
+
+@dataclass(frozen=True)
+class StructuredToPTOPass(ModulePass):
+    """Replace the module's kernel by `pto` functions that fit, and have no addresses or flags yet.
+
+    It is the pipeline from `ascend-select-kernel` to `pto-double-buffer`.
+
+    ```mlir
+    %sum = arith.addf %a, %b : tensor<64xf32>
+    // becomes
+    %sum = pto.alloc_tile : !pto.tile_buf<vec, 1x64xf32>
+    pto.tadd ins(%a, %b) outs(%sum)
+    ```
+    """
+
+    name = "tts-to-pto"
+
+    arch: str = "a3"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        run_passes(op, structured_to_pto_passes(self.arch))
 
 
 def _to_pto(options: Options) -> list[ModulePass]:

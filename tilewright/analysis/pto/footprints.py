@@ -25,7 +25,8 @@ class Footprint(NamedTuple):
 
 
 def _blocks(start: int, size: int) -> int:
-    first, last = start // pto.BLOCK_BYTES, (start + size - 1) // pto.BLOCK_BYTES
+    first = start // pto.BLOCK_BYTES
+    last = (start + size - 1) // pto.BLOCK_BYTES
     if first < 0 or last >= _EVERYWHERE.bit_length():
         return _EVERYWHERE
     return (1 << last + 1) - (1 << first)
@@ -107,7 +108,8 @@ class Footprints:
 
     def _of_window(self, value: SSAValue) -> Footprint | None:
         """The exact footprint of a tile that is at a constant offset in one allocation."""
-        offset, root = 0, value
+        offset = 0
+        root = value
         while parent := viewed_value(root):
             if isinstance(op := root.owner, pto.SubsetOp):
                 tile = stored_tile(parent, self._origins)
@@ -121,7 +123,8 @@ class Footprints:
             return None
         if isinstance(root.owner, pto.DeclarationOp):
             return None
-        window, stored = pto.tile_of(value), stored_tile(value, self._origins)
+        window = pto.tile_of(value)
+        stored = stored_tile(value, self._origins)
         runs = window.rows // window.box[0] if window.blayout == "row_major" else window.cols // window.box[1]
         blocks = 0
         for run in range(runs := max(runs, 1)):

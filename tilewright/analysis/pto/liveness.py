@@ -56,7 +56,8 @@ class Liveness:
     def _use(self, root: SSAValue, user: Operation) -> None:
         if not isinstance(root.owner, Operation) or root.owner not in self._spans:
             return
-        made, span = self._spans[root.owner], self._spans[user]
+        made = self._spans[root.owner]
+        span = self._spans[user]
         carried = isinstance(user, scf.YieldOp | scf.ConditionOp)
         for outer in enclosing_ops(user):
             if isinstance(outer, Loop):

@@ -123,3 +123,9 @@ def _leaves(start: SSAValue, step: Callable[[SSAValue], list[SSAValue]]) -> list
                 seen.add(each)
                 pending.append(each)
     return leaves
+
+
+def allocation_of(tile: SSAValue) -> SSAValue:
+    while parent := viewed_value(tile):
+        tile = parent
+    return tile

@@ -44,10 +44,8 @@ def _made_view(value: SSAValue, origins: Origins) -> StaticView:
         case pto.PartitionViewOp():
             return static_view(op.source, origins)._replace(shape=_constants(op.sizes))
         case memref.ReinterpretCastOp():
-            sizes, strides = (
-                mixed_indices(op.static_sizes, op.sizes),
-                mixed_indices(op.static_strides, op.strides),
-            )
+            sizes = mixed_indices(op.static_sizes, op.sizes)
+            strides = mixed_indices(op.static_strides, op.strides)
             return StaticView(_constants(sizes), _constants(strides), pto.stated_layout(op))
     shape = pto.view_shape(value.type)
     typed = value.type.get_strides() if isinstance(value.type, MemRefType) else None
@@ -74,7 +72,8 @@ def stored_tile(value: SSAValue, origins: Origins) -> pto.Tile:
     if (tile.rows if along_rows else tile.cols) == tile.box[0 if along_rows else 1]:
         return tile
     pitches = set()
-    pending, seen = [value], {value}
+    pending = [value]
+    seen = {value}
     while pending:
         for source in origins.sources(pending.pop()):
             op = source.owner

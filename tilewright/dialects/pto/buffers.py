@@ -113,7 +113,9 @@ class MakeTensorViewOp(IRDLOperation):
             parser.parse_punctuation("=")
             return _parse_indices(parser)
 
-        ptr, shape, strides = parser.parse_unresolved_operand(), parse_list("shape"), parse_list("strides")
+        ptr = parser.parse_unresolved_operand()
+        shape = parse_list("shape")
+        strides = parse_list("strides")
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         properties = {"layout": attributes.pop("layout", None)}
@@ -346,7 +348,8 @@ class SubsetOp(IRDLOperation):
         )
 
     def verify_(self) -> None:
-        parent, window = tile_of(self.source), tile_of(self.result)
+        parent = tile_of(self.source)
+        window = tile_of(self.result)
         sizes = tuple(size.value.data for size in self.sizes)
         require(len(self.offsets) == 2 and sizes == window.shape, "needs two offsets and two sizes")
         for offset, size, whole, box in zip(self.offsets, sizes, parent.shape, parent.box):
@@ -398,7 +401,8 @@ class TReshapeOp(ReinterpretOp):
     name = "pto.treshape"
 
     def verify_(self) -> None:
-        old, new = tile_of(self.source), tile_of(self.result)
+        old = tile_of(self.source)
+        new = tile_of(self.result)
         require((old.space, old.size) == (new.space, new.size), "must keep the space and the size in bytes")
         require((old.box == (1, 1)) == (new.box == (1, 1)), "cannot add or remove fractals")
 
@@ -410,6 +414,7 @@ class BitcastOp(ReinterpretOp):
     name = "pto.bitcast"
 
     def verify_(self) -> None:
-        old, new = tile_of(self.source), tile_of(self.result)
+        old = tile_of(self.source)
+        new = tile_of(self.result)
         require(old._replace(element=new.element) == new, "changes the element type and nothing else")
         require(new.size <= old.size, "cannot give more bytes than its source has")

@@ -82,7 +82,8 @@ class TCvtOp(TileOp):
 
     def saturates(self, arch: str) -> bool:
         """Whether a value outside the range of `dst` becomes the nearest finite one."""
-        source, target = element_kind(self.src.type), element_kind(self.dst.type)
+        source = element_kind(self.src.type)
+        target = element_kind(self.dst.type)
         if target == "f32" or (arch == "a3" and not target.startswith("i")):
             return False
         wraps = (source, target) in _WRAPPING

@@ -53,7 +53,7 @@ class TGatherOp(TileOp):
     cdst = opt_operand_def(TILE)
     indices = opt_operand_def(TILE)
     tmp = opt_operand_def(TILE)
-    kValue = opt_operand_def(NUMBER)
+    kValue = opt_operand_def(NUMBER | TILE)
     maskPattern = opt_prop_def(MaskPatternAttr)
     cmpMode = opt_prop_def(CmpAttr)
     offset = opt_prop_def(IntegerAttr[I32])

@@ -144,7 +144,8 @@ def converted_tails_fit(src: TileOperand, dst: TileOperand, **_: Any) -> Iterato
 @_limit("a3")
 def fills_whole_rows(dst: TileOperand, **_: Any) -> Iterator[str]:
     """Given a valid width in the type, the header fills one run of rows times that width."""
-    tile, along = dst.tile, int(dst.tile.blayout == "row_major")
+    tile = dst.tile
+    along = int(dst.tile.blayout == "row_major")
     has_gaps = tile.valid[along] not in (None, tile.shape[along])
     if tile.space == "vec" and has_gaps and _exceeds(dst.valid[1 - along], 1):
         yield "ignores the gaps between rows on a3: fill the whole tile, or give its valid shape at run time"
@@ -270,7 +271,8 @@ def padded_blocks_fit(src: TileOperand, dst: TileOperand) -> Iterator[str]:
 
 
 def _sides(operands: dict[str, Any]) -> tuple[TileOperand, ViewOperand]:
-    source, target = operands["src"], operands["dst"]
+    source = operands["src"]
+    target = operands["dst"]
     return (source, target) if isinstance(source, TileOperand) else (target, source)
 
 

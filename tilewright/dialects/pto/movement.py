@@ -265,7 +265,8 @@ class _AtPositionOp(TileOp):
         yield from super().faults(arch)
         named = self.named_operands()
         small, large = ("dst", "src") if "extract" in self.name else ("src", "dst")
-        window, whole = named[small].type, named[large].type
+        window = named[small].type
+        whole = named[large].type
         if isinstance(window, TileBufType) and isinstance(whole, TileBufType):
             for axis, index in enumerate(("row", "col")):
                 start = constant_of(named[index]) or 0

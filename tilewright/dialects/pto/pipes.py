@@ -36,10 +36,14 @@ from tilewright.dialects.pto.target import core_kind
 from tilewright.dialects.pto.types import PipeType, space_of
 
 # The bits of `dir_mask`.
-CUBE_TO_VECTOR, VECTOR_TO_CUBE, BOTH_WAYS = 1, 2, 3
+CUBE_TO_VECTOR = 1
+VECTOR_TO_CUBE = 2
+BOTH_WAYS = 3
 CONSUMER_SPACES = {CUBE_TO_VECTOR: "vec", VECTOR_TO_CUBE: "mat"}
 # The values of `split`: how the two vector cores share a tile.
-NO_SPLIT, SPLIT_ROWS, SPLIT_COLUMNS = 0, 1, 2
+NO_SPLIT = 0
+SPLIT_ROWS = 1
+SPLIT_COLUMNS = 2
 
 
 def _i32(value: int | None) -> IntegerAttr | None:

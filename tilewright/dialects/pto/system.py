@@ -205,7 +205,8 @@ class PrintOp(IRDLOperation):
 
     def verify_(self) -> None:
         kinds = "diuxX" if isinstance(self.scalar.type, IndexType | IntegerType) else "fFeEgG"
-        text, conversion = "([^%]|%%)*", rf"%[-+ #0]*\d{{0,3}}(\.\d{{0,3}})?[hlzjt]{{0,2}}[{kinds}]"
+        text = "([^%]|%%)*"
+        conversion = rf"%[-+ #0]*\d{{0,3}}(\.\d{{0,3}})?[hlzjt]{{0,2}}[{kinds}]"
         fits = re.fullmatch(f"{text}({conversion}{text})?", self.format.data)
         require(fits, f"needs a format with at most one conversion, for {self.scalar.type}")
 

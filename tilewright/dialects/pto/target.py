@@ -13,6 +13,8 @@ ENTRY_ATTRIBUTE = "pto.entry"
 KERNEL_KIND_ATTRIBUTE = "pto.kernel_kind"
 # Without this mark, a function's pointer arguments are taken to point into different buffers.
 MAY_ALIAS_ATTRIBUTE = "pto.may_alias"
+# On a loop of the kernel's own, as opposed to one that stands for a single op. It may be double-buffered.
+SOURCE_LOOP_ATTRIBUTE = "tilewright.source_loop"
 
 # The hardware pipes of one core. Each works through its own instructions, in parallel with the others.
 PIPES = ("PIPE_S", "PIPE_V", "PIPE_M", "PIPE_MTE1", "PIPE_MTE2", "PIPE_MTE3", "PIPE_FIX")

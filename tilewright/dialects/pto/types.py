@@ -165,7 +165,8 @@ class Tile(NamedTuple):
     def box_strides(self) -> tuple[int, int]:
         """Elements from one fractal to the next, downwards and across."""
         # A single row, as `tgemv` takes it, is stored with no gaps.
-        box_rows, box_cols = 1 if self.rows == 1 else self.box[0], self.box[1]
+        box_rows = 1 if self.rows == 1 else self.box[0]
+        box_cols = self.box[1]
         if self.blayout == "row_major":
             return self.cols * box_rows, box_rows * box_cols
         return box_rows * box_cols, self.rows * box_cols

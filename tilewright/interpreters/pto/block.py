@@ -81,18 +81,21 @@ class Block:
 
     def _slot(self, op: pto.TransferOp, core: Core, end: PipeEnd, tile: TileRef, number: int) -> GlobalRef:
         """This core's share of a slot, as a view."""
-        size, count = op.end.slot_size.value.data, op.end.slot_num.value.data
+        size = op.end.slot_size.value.data
+        count = op.end.slot_num.value.data
         queue = end.queues[op.direction]
         if end.slot_buffer:
             second_ring = op.end.direction == pto.BOTH_WAYS and op.direction == pto.VECTOR_TO_CUBE
-            memory, start = end.slot_buffer.memory, end.slot_buffer.offset + second_ring * count * size
+            memory = end.slot_buffer.memory
+            start = end.slot_buffer.offset + second_ring * count * size
         else:
             # On a5 a slot has room for each vector core's share. It stands in for the consumer's memory here.
             size *= 2
             queue.slots = queue.slots or GlobalRef(
                 Memory("a pipe", np.full(count * size, POISON, np.uint8), 1), 0, tile.dtype
             )
-            memory, start = queue.slots.memory, 0
+            memory = queue.slots.memory
+            start = 0
         rows, cols = tile.valid
         split = op.split.value.data if core.kind == "vector" else pto.NO_SPLIT
         if (moved := rows * cols * tile.dtype.itemsize * (2 if split else 1)) > size:
@@ -104,7 +107,8 @@ class Block:
 
     def _claim(self, op: Operation, core: Core, slot: GlobalRef) -> None:
         """Nothing orders one block against another, so each needs slots of its own."""
-        memory, pieces = slot.memory, slot.pieces(slot.indices())
+        memory = slot.memory
+        pieces = slot.pieces(slot.indices())
         if memory.slot_owners is None:
             memory.slot_owners = sparse_zeros(len(memory.data) // memory.grain)
         owners = memory.slot_owners[pieces]
@@ -120,8 +124,10 @@ class Block:
         memory.slot_users[self.index] = op
 
     def push(self, op: pto.TPushOp, core: Core, tile: TileRef, end: PipeEnd) -> Iterator[Waiting]:
-        queue, consumers = end.queues[op.direction], self._far_end(op, core)
-        number, count = len(queue.pushes[core]), op.end.slot_num.value.data
+        queue = end.queues[op.direction]
+        consumers = self._far_end(op, core)
+        number = len(queue.pushes[core])
+        count = op.end.slot_num.value.data
         # On a3 a pop frees its slot, and the producer hears of it in batches.
         batch = count if count <= 2 else count // 2
         needed = (
@@ -134,19 +140,21 @@ class Block:
             for frees in (queue.frees[each][needed - 1 : needed] for each in consumers):
                 for clock in frees:
                     core.learn(op.pipes(core.arch)[0], clock)
-        lanes = core.start(op, op.pipes(core.arch))
+        timelines = core.start(op, op.pipes(core.arch))
         slot = self._slot(op, core, end, tile, number)
         if core.is_usable(op, tile) and core.is_inside(op, slot, *slot.bounds()):
-            core.touch(op, lanes, [(tile.memory, tile.pieces(), False)])
+            core.touch(op, timelines, [(tile.memory, tile.pieces(), False)])
             self._claim(op, core, slot)
             if self._compute and not (core.subblock and op.split.value.data == pto.NO_SPLIT):
                 slot.elements()[slot.indices()] = tile.read()
         queue.filled = end.slot_buffer
-        queue.pushes[core].append((op, lanes[0].signal()))
+        queue.pushes[core].append((op, timelines[0].signal()))
 
     def pop(self, op: pto.TPopOp, core: Core, tile: TileRef, end: PipeEnd) -> Iterator[Waiting]:
-        queue, producers = end.queues[op.direction], self._far_end(op, core)
-        number, (pipe,) = queue.pops[core], op.pipes(core.arch)
+        queue = end.queues[op.direction]
+        producers = self._far_end(op, core)
+        number = queue.pops[core]
+        (pipe,) = op.pipes(core.arch)
         yield Waiting(op, "a tile", lambda: all(len(queue.pushes[each]) > number for each in producers))
         for _, clock in (push for each in producers for push in queue.pushes[each][number : number + 1]):
             core.learn("PIPE_S" if end.slot_buffer else pipe, clock)
@@ -156,15 +164,15 @@ class Block:
         if not end.slot_buffer and (earlier := number - op.end.local_slots) >= 0:
             for clock in queue.frees[core][earlier : earlier + 1]:
                 core.learn(pipe, clock)
-        lanes = core.start(op, (pipe,))
+        timelines = core.start(op, (pipe,))
         slot = self._slot(op, core, end, tile, number)
         if core.is_usable(op, tile) and core.is_inside(op, slot, *slot.bounds()):
-            core.touch(op, lanes, [(tile.memory, tile.pieces(), True)])
+            core.touch(op, timelines, [(tile.memory, tile.pieces(), True)])
             self._claim(op, core, slot)
             if self._compute:
                 tile.write(slot.elements()[slot.indices()])
         if end.slot_buffer:
-            queue.frees[core].append(lanes[0].signal())
+            queue.frees[core].append(timelines[0].signal())
             filled = queue.filled or end.slot_buffer
             if filled.memory is end.slot_buffer.memory and (gap := end.slot_buffer.offset - filled.offset):
                 push = mention(queue.pushes[producers[0]][0][0])
@@ -175,13 +183,15 @@ class Block:
     def free(self, op: pto.TFreeOp, core: Core, end: PipeEnd) -> None:
         if end.slot_buffer:
             return
-        queue, (pipe,) = end.queues[op.direction], op.pipes(core.arch)
-        number, size = len(queue.frees[core]), op.end.slot_size.value.data
+        queue = end.queues[op.direction]
+        (pipe,) = op.pipes(core.arch)
+        number = len(queue.frees[core])
+        size = op.end.slot_size.value.data
         if number >= queue.pops[core]:
             core.report("leftover tile", op, "frees a slot that has not been popped")
             return
-        producer = core.lanes[PRODUCER]
-        producer.learn(core.lanes[pipe].signal())
+        producer = core.timelines[PRODUCER]
+        producer.learn(core.timelines[pipe].signal())
         start = end.consumer_buffers[op.direction] + number % op.end.local_slots * size
         memory = core.memory(pto.CONSUMER_SPACES[op.direction])
         if 0 <= start < len(memory.data):
@@ -199,7 +209,7 @@ class Block:
             receivers = [other for other in self.cores if other.kind == core.kind]
         for receiver in receivers:
             self._signals[core, receiver, event % pto.SECOND_VECTOR_CORE].append(
-                (op, core.lanes[op.pipe.data].signal())
+                (op, core.timelines[op.pipe.data].signal())
             )
 
     def wait(self, op: pto.SyncWaitOp, core: Core, event: int) -> Iterator[Waiting]:

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-# For each lane, how many of its accesses are known to have finished.
+# For each timeline, how many of its accesses are known to have finished.
 Clock = list[int]
 
 
-class Lane:
+class Timeline:
     """One pipe of one core."""
 
-    def __init__(self, index: int, lanes: int, core: str, pipe: str, overlaps_itself: bool) -> None:
+    def __init__(self, index: int, timelines: int, core: str, pipe: str, overlaps_itself: bool) -> None:
         self.index = index
         self.core = core
         self.pipe = pipe
         self.ops: list[Operation] = []
-        self.clock: Clock = [0] * lanes
+        self.clock: Clock = [0] * timelines
         self._overlaps_itself = overlaps_itself
 
     def start(self, op: Operation) -> None:
@@ -31,7 +31,7 @@ class Lane:
         self.clock[self.index] = len(self.ops)
 
     def signal(self) -> Clock:
-        """What is known to whoever waits for a signal that this lane sends now."""
+        """What is known to whoever waits for a signal that this timeline sends now."""
         clock = self.clock.copy()
         clock[self.index] = len(self.ops)
         return clock
@@ -46,24 +46,26 @@ def sparse_zeros(count: int) -> np.ndarray:
 
 
 class History:
-    """For each piece of one memory, the last read and the last write by each lane."""
+    """For each piece of one memory, the last read and the last write by each timeline."""
 
     def __init__(self, pieces: int) -> None:
         self._pieces = pieces
-        self._last: dict[tuple[Lane, bool], np.ndarray] = {}
-        self._newest: dict[tuple[Lane, bool], int] = {}
+        self._last: dict[tuple[Timeline, bool], np.ndarray] = {}
+        self._newest: dict[tuple[Timeline, bool], int] = {}
 
-    def unordered(self, lane: Lane, where: Any, writes: bool) -> Iterator[tuple[Lane, Operation, bool]]:
-        """The accesses that conflict with one by `lane`, and may not have finished. Each says if it wrote."""
-        clock = lane.clock
+    def unordered(
+        self, timeline: Timeline, where: Any, writes: bool
+    ) -> Iterator[tuple[Timeline, Operation, bool]]:
+        """The accesses that conflict with one on `timeline` and may still run. Each says if it wrote."""
+        clock = timeline.clock
         for key, newest in self._newest.items():
             other, wrote = key
             known = clock[other.index]
             if newest > known and (writes or wrote) and (count := self._last[key][where].max()) > known:
                 yield other, other.ops[count - 1], wrote
 
-    def record(self, lane: Lane, where: Any, writes: bool) -> None:
-        key = lane, writes
+    def record(self, timeline: Timeline, where: Any, writes: bool) -> None:
+        key = timeline, writes
         if key not in self._last:
             self._last[key] = sparse_zeros(self._pieces)
-        self._last[key][where] = self._newest[key] = len(lane.ops)
+        self._last[key][where] = self._newest[key] = len(timeline.ops)

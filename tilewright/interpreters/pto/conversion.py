@@ -59,5 +59,6 @@ def quantise(values: np.ndarray, dtype: np.dtype, parameters: np.ndarray) -> np.
     scaled = values.astype(np.float32) * (fields & 0xFFFFE000).astype(np.uint32).view(np.float32)
     if dtype.kind not in "iu":
         return convert(scaled, dtype, "RINT", saturate=True) if dtype != np.float32 else scaled
-    offset, lowest = ((fields >> 37 & 511) ^ 256) - 256, -128 * (fields >> 46 & 1)
+    offset = ((fields >> 37 & 511) ^ 256) - 256
+    lowest = -128 * (fields >> 46 & 1)
     return np.clip(np.rint(scaled + offset), lowest, lowest + 255).astype(np.int64).astype(dtype)

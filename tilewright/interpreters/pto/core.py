@@ -6,13 +6,13 @@ from typing import Any
 from xdsl.ir import Operation
 
 from tilewright.dialects import pto
-from tilewright.interpreters.pto.clocks import Clock, Lane
+from tilewright.interpreters.pto.clocks import Clock, Timeline
 from tilewright.interpreters.pto.hazards import Kind, Report, hazard, mention
 from tilewright.interpreters.pto.memory import GlobalRef, Memory, TileRef, on_chip_memory
 
 # The producer of a pipe, in so far as it writes to this core's memory.
 PRODUCER = "the other end of the pipe"
-LANES_PER_CORE = len(pto.PIPES) + 1
+TIMELINES_PER_CORE = len(pto.PIPES) + 1
 # These may start an instruction before the last is done with its memory. The cube's are taken not to.
 _OVERLAPPING_PIPES = ("PIPE_V", "PIPE_MTE2", "PIPE_MTE3")
 
@@ -33,10 +33,10 @@ class Core:
         # The block's cores of the other kind.
         self.partners: list[Core] = []
         self._report = report
-        self.lanes = {
-            pipe: Lane(
-                number * LANES_PER_CORE + index,
-                cores * LANES_PER_CORE,
+        self.timelines = {
+            pipe: Timeline(
+                number * TIMELINES_PER_CORE + index,
+                cores * TIMELINES_PER_CORE,
                 self.name,
                 pipe,
                 overlaps_itself=pipe in _OVERLAPPING_PIPES and not pto.finishes_in_order(arch, pipe),
@@ -57,11 +57,11 @@ class Core:
             self._memories[space] = on_chip_memory(f"{space} memory", pto.capacity(self.arch, space))
         return self._memories[space]
 
-    def start(self, op: Operation, pipes: Iterable[str]) -> list[Lane]:
-        lanes = [self.lanes[pipe] for pipe in pipes]
-        for lane in lanes:
-            lane.start(op)
-        return lanes
+    def start(self, op: Operation, pipes: Iterable[str]) -> list[Timeline]:
+        timelines = [self.timelines[pipe] for pipe in pipes]
+        for timeline in timelines:
+            timeline.start(op)
+        return timelines
 
     def is_usable(self, op: Operation, ref: TileRef) -> bool:
         """Check a tile's place and shape. Says whether its bytes exist."""
@@ -115,7 +115,7 @@ class Core:
     def touch(
         self,
         op: Operation,
-        lanes: list[Lane],
+        timelines: list[Timeline],
         accesses: list[tuple[Memory, Any, bool]],
         commutes: bool = False,
     ) -> None:
@@ -124,24 +124,24 @@ class Core:
         A write that `commutes` gives the same result before or after another core's write to the same place.
         """
         for memory, where, writes in accesses:
-            for lane in lanes:
-                for other, earlier, wrote in memory.history.unordered(lane, where, writes):
-                    if not (commutes and writes and wrote and other.core != lane.core):
-                        self.report("race", op, _race(memory, lane, writes, other, earlier, wrote))
+            for timeline in timelines:
+                for other, earlier, wrote in memory.history.unordered(timeline, where, writes):
+                    if not (commutes and writes and wrote and other.core != timeline.core):
+                        self.report("race", op, _race(memory, timeline, writes, other, earlier, wrote))
         for memory, where, writes in accesses:
-            for lane in lanes:
-                memory.history.record(lane, where, writes)
+            for timeline in timelines:
+                memory.history.record(timeline, where, writes)
 
     def learn(self, pipe: str, clock: Clock) -> None:
         # The scalar unit issues all instructions, so when it waits, every pipe does.
         for each in pto.PIPES if pipe == "PIPE_S" else (pipe,):
-            self.lanes[each].learn(clock)
+            self.timelines[each].learn(clock)
 
     def barrier(self, pipe: str) -> None:
         if pipe != "PIPE_ALL":
-            self.lanes[pipe].finish()
+            self.timelines[pipe].finish()
         else:
-            self.learn("PIPE_S", list(map(max, *(self.lanes[each].signal() for each in pto.PIPES))))
+            self.learn("PIPE_S", list(map(max, *(self.timelines[each].signal() for each in pto.PIPES))))
 
     def flag(self, op: pto.FlagOp, route: tuple[str, str], event: int) -> None:
         key = *route, event
@@ -151,7 +151,7 @@ class Core:
             if key in self._flags:
                 earlier = mention(self._flags[key][0])
                 self.report("leftover flag", op, f"sets {_flag(key)} again: nothing has waited for {earlier}")
-            self._flags[key] = op, self.lanes[route[0]].signal()
+            self._flags[key] = op, self.timelines[route[0]].signal()
         elif key in self._flags:
             self.learn(route[1], self._flags.pop(key)[1])
             self._last_waits[key] = op
@@ -168,7 +168,7 @@ class Core:
     def token(self, op: pto.BufferTokenOp) -> None:
         token = op.buf_id.value.data
         if isinstance(op, pto.RlsBufOp):
-            self._tokens[token] = self.lanes[op.pipe].signal()
+            self._tokens[token] = self.timelines[op.pipe].signal()
             self._token_holders.pop(token, None)
             return
         if token in self._token_holders:
@@ -192,12 +192,18 @@ def _flag(key: tuple[str, str, int]) -> str:
     return "flag {2} from {0} to {1}".format(*key)
 
 
-def _race(memory: Memory, lane: Lane, writes: bool, other: Lane, earlier: Operation, wrote: bool) -> str:
-    now = f"{'writes' if writes else 'reads'} {memory.name} on {lane.pipe}"
+def _race(
+    memory: Memory, timeline: Timeline, writes: bool, other: Timeline, earlier: Operation, wrote: bool
+) -> str:
+    now = f"{'writes' if writes else 'reads'} {memory.name} on {timeline.pipe}"
     if other.pipe == PRODUCER:
         return f"{now}, after {mention(earlier)} gave that slot back to the producer"
     then = f"{mention(earlier)} may still be {'writing' if wrote else 'reading'} it on {other.pipe}"
-    if other.core != lane.core:
-        return f"{now} of {lane.core} while {then} of {other.core}, and no signal orders the two cores"
-    cure = f"a barrier on {lane.pipe}" if other is lane else f"a flag from {other.pipe} to {lane.pipe}"
+    if other.core != timeline.core:
+        return f"{now} of {timeline.core} while {then} of {other.core}, and no signal orders the two cores"
+    cure = (
+        f"a barrier on {timeline.pipe}"
+        if other is timeline
+        else f"a flag from {other.pipe} to {timeline.pipe}"
+    )
     return f"{now} while {then}; they need {cure} between them"

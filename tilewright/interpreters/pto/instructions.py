@@ -93,7 +93,8 @@ def _receiving_core(op: pto.Instruction) -> int | None:
 
 def _tile_op(op: pto.Instruction, compute: bool) -> Handler:
     arch = pto.arch_of(op)
-    pipes, names = op.pipes(arch), list(op.named_operands())
+    pipes = op.pipes(arch)
+    names = list(op.named_operands())
     touched = {value for value, _ in op.accesses()}
     written = [
         (index, names[index].rstrip("0") in op.WRITES) for index, v in enumerate(op.operands) if v in touched
@@ -160,7 +161,7 @@ def _tile_element(op: pto.TGetValOp | pto.TSetValOp, compute: bool) -> Handler:
     make = scalar_maker(op.value.type)
 
     def run(core: Core, tile: TileRef, offset: int, *stored: Any) -> Any:
-        lanes = core.start(op, ("PIPE_S",))
+        timelines = core.start(op, ("PIPE_S",))
         start = offset * tile.dtype.itemsize
         if not 0 <= start < tile.extent:
             core.report(
@@ -168,7 +169,7 @@ def _tile_element(op: pto.TGetValOp | pto.TSetValOp, compute: bool) -> Handler:
             )
         elif core.is_usable(op, tile):
             core.touch(
-                op, lanes, [(tile.memory, ((tile.address or 0) + start) // pto.BLOCK_BYTES, bool(stored))]
+                op, timelines, [(tile.memory, ((tile.address or 0) + start) // pto.BLOCK_BYTES, bool(stored))]
             )
             if not stored:
                 return make(tile.flat()[offset] if compute else 0)
@@ -182,14 +183,14 @@ def _global_element(op: pto.ScalarAccessOp, compute: bool) -> Handler:
     make = scalar_maker((op.results or op.operands)[-1].type)
 
     def run(core: Core, pointer: GlobalRef, offset: int, *stored: Any) -> Any:
-        lanes = core.start(op, ("PIPE_S",))
+        timelines = core.start(op, ("PIPE_S",))
         index = pointer.offset // pointer.dtype.itemsize + offset
         if not core.is_inside(op, pointer, index, index):
             return make(0)
         elements = pointer.elements()
         value = np.array(stored[0]).astype(pointer.dtype) if stored else elements[index]
         commutes = not compute or value.tobytes() == elements[index].tobytes()
-        core.touch(op, lanes, [(pointer.memory, pointer.pieces(index), bool(stored))], commutes)
+        core.touch(op, timelines, [(pointer.memory, pointer.pieces(index), bool(stored))], commutes)
         if stored and compute:
             elements[index] = value
         return make(elements[index])

@@ -116,7 +116,9 @@ class Machine:
 
     def _core_kinds(self, roots: list[func.FuncOp]) -> list[str | None]:
         reached = dict.fromkeys(roots)
-        pending, kinds, split = list(roots), set(), False
+        pending = list(roots)
+        kinds = set()
+        split = False
         while pending:
             for op in pending.pop().walk():
                 if isinstance(op, func.FuncOp | pto.SectionOp):
@@ -176,7 +178,8 @@ class Machine:
         for block in region.blocks:
             body.arguments.extend(self._slots_of(block.args))
             for op in block.ops:
-                operands, results = self._slots_of(op.operands), self._slots_of(op.results)
+                operands = self._slots_of(op.operands)
+                results = self._slots_of(op.results)
                 if isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp):
                     body.passed_on.extend(operands)
                 elif op.name == "arith.constant":
@@ -199,7 +202,8 @@ class Machine:
     def _on_core(self, op: ir.Operation) -> Handler | None:
         match op:
             case pto.FlagOp():
-                route, event = op.route, op.event
+                route = op.route
+                event = op.event
                 return lambda core, dynamic=event: core.flag(op, route, dynamic)
             case pto.BarrierOp() | pto.BarrierSyncOp() | pto.TSyncOp():
                 pipe = op.held_pipe

@@ -136,7 +136,10 @@ class TileRef:
         self.checked = False
 
     def move(self, op: Operation, memory: Memory, address: int) -> None:
-        self.placed_by, self.memory, self.address, self.checked = op, memory, address, False
+        self.placed_by = op
+        self.memory = memory
+        self.address = address
+        self.checked = False
 
     def pieces(self) -> slice | np.ndarray:
         assert self.address is not None
@@ -185,7 +188,8 @@ class OutsideTile(Exception):
 
 def matrix_indices(view: GlobalRef, layout: str, shape: tuple[int, int]) -> np.ndarray | None:
     """Where each element of a tile of `shape` lies in a view. None if the view is too small."""
-    sizes, strides = (1,) * (5 - len(view.shape)) + view.shape, (0,) * (5 - len(view.strides)) + view.strides
+    sizes = (1,) * (5 - len(view.shape)) + view.shape
+    strides = (0,) * (5 - len(view.strides)) + view.strides
     row_axes, column_axes = {
         "nd": ((0, 1, 2, 3), (4,)),
         "dn": ((3,), (0, 1, 2, 4)),

@@ -30,9 +30,12 @@ def _subset(op: pto.SubsetOp) -> Handler:
     tile = pto.tile_of(op.result)
 
     def run(core: Core, parent: TileRef, *offsets: int) -> TileRef:
-        valid, skipped = [], 0
+        valid = []
+        skipped = 0
         for axis, offset in enumerate(offsets):
-            size, box, period = tile.shape[axis], tile.box[axis], parent.valid[axis]
+            size = tile.shape[axis]
+            box = tile.box[axis]
+            period = parent.valid[axis]
             if not 0 <= offset <= parent.tile.shape[axis] - size or offset % box:
                 kind: Kind = "misalignment" if offset % box else "overflow"
                 core.report(
@@ -93,7 +96,8 @@ def _assign(op: pto.TAssignOp, core: Core, tile: TileRef, address: int) -> TileR
 
 
 def _set_valid_shape(core: Core, tile: TileRef, rows: int, cols: int) -> None:
-    tile.valid, tile.checked = (rows, cols), False
+    tile.valid = (rows, cols)
+    tile.checked = False
 
 
 def _make_view(core: Core, pointer: GlobalRef, *geometry: int) -> GlobalRef:
@@ -127,7 +131,8 @@ def reference_handler(op: Operation) -> Handler | None:
         case memref.CastOp() | memref.DeallocOp():
             return lambda core, reference: reference
         case pto.AllocTileOp() | pto.PointerCastOp() if op.addr:
-            tile, count = pto.tile_of(op.result), len(op.operands) - bool(op.valid_row) - bool(op.valid_col)
+            tile = pto.tile_of(op.result)
+            count = len(op.operands) - bool(op.valid_row) - bool(op.valid_col)
             return lambda core, *operands: new_tile(
                 op, core.memory(tile.space), operands[0], tile, operands[count:]
             )

@@ -20,7 +20,8 @@ def scalar_maker(type: Attribute) -> Callable[[Any], Any]:
     """Wraps or rounds a number to `type`."""
     if (width := _width(type)) is None:
         return dtype_of(type).type
-    mask, half = (1 << width) - 1, 1 << width - 1 if width > 1 else 0
+    mask = (1 << width) - 1
+    half = 1 << width - 1 if width > 1 else 0
     return lambda number: (int(number) + half & mask) - half
 
 
@@ -132,7 +133,8 @@ def scalar_function(op: Operation) -> Callable[..., Any] | None:
         return lambda condition, a, b: a if condition else b
     if name not in (*_ON_SIGNED, *_ON_UNSIGNED, *_ON_FLOATS, "bitcast"):
         return None
-    source, make = op.operands[0].type, scalar_maker(op.results[0].type)
+    source = op.operands[0].type
+    make = scalar_maker(op.results[0].type)
     width = _width(source) or 0
     if name == "bitcast":
         return lambda a: make(np.array(a).astype(dtype_of(source)).view(dtype_of(op.results[0].type))[()])

@@ -37,11 +37,11 @@ def load_handler(op: pto.TLoadOp, compute: bool) -> Handler:
     pipes = op.pipes(pto.arch_of(op))
 
     def run(core: Core, view: GlobalRef, tile: TileRef, *options: Any) -> None:
-        lanes = core.start(op, pipes)
+        timelines = core.start(op, pipes)
         if (indices := _locate(op, core, view, tile)) is None:
             return
         core.touch(
-            op, lanes, [(view.memory, view.pieces(indices), False), (tile.memory, tile.pieces(), True)]
+            op, timelines, [(view.memory, view.pieces(indices), False), (tile.memory, tile.pieces(), True)]
         )
         if compute:
             _pad_last_block(tile)
@@ -51,12 +51,13 @@ def load_handler(op: pto.TLoadOp, compute: bool) -> Handler:
 
 
 def store_handler(op: pto.TStoreOp | pto.TStoreFpOp, compute: bool) -> Handler:
-    pipes, names = op.pipes(pto.arch_of(op)), list(op.named_operands())
+    pipes = op.pipes(pto.arch_of(op))
+    names = list(op.named_operands())
     atomic = isinstance(op, pto.TStoreOp) and op.atomicType.data == "atomic_add"
     relu = isinstance(op, pto.TStoreOp) and op.relu
 
     def store(core: Core, src: TileRef, dst: GlobalRef, **scales: Any) -> None:
-        lanes = core.start(op, pipes)
+        timelines = core.start(op, pipes)
         tiles = [src, *(each for each in scales.values() if isinstance(each, TileRef))]
         if (indices := _locate(op, core, dst, src)) is None or not core.is_usable(op, tiles[-1]):
             return
@@ -66,7 +67,9 @@ def store_handler(op: pto.TStoreOp | pto.TStoreFpOp, compute: bool) -> Handler:
             bool(core.name) and values.tobytes() == dst.elements()[indices].tobytes()
         )
         reads = [(tile.memory, tile.pieces(), False) for tile in tiles]
-        core.touch(op, lanes, [*reads, (dst.memory, dst.pieces(indices), True)], commutes=atomic or repeats)
+        core.touch(
+            op, timelines, [*reads, (dst.memory, dst.pieces(indices), True)], commutes=atomic or repeats
+        )
         if values is not None and atomic:
             np.add.at(dst.elements(), indices, values)
         elif values is not None:
@@ -77,7 +80,8 @@ def store_handler(op: pto.TStoreOp | pto.TStoreFpOp, compute: bool) -> Handler:
 
 def _pad_last_block(ref: TileRef) -> None:
     """A load writes whole blocks. Their tails get the tile's pad value, or rubbish if it has none."""
-    tile, (rows, cols) = ref.tile, ref.valid
+    tile = ref.tile
+    rows, cols = ref.valid
     per_block = pto.BLOCK_BYTES // ref.dtype.itemsize
     if tile.layout == ("col_major", "none_box"):
         shape = min(rows + -rows % per_block, tile.rows), cols

@@ -40,7 +40,8 @@ def _rounded_remainder(to_whole: Callable[[np.ndarray], np.ndarray]) -> Callable
     def remainder(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if a.dtype.kind in "iu":
             return np.fmod(a, b) if to_whole is np.trunc else np.remainder(a, b)
-        dividend, divisor = a.astype(np.float32), b.astype(np.float32)
+        dividend = a.astype(np.float32)
+        divisor = b.astype(np.float32)
         rest = dividend - to_whole(dividend / divisor) * divisor
         return rest if to_whole is np.trunc else np.where(rest * divisor < 0, rest + divisor, rest)
 
@@ -74,8 +75,6 @@ _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
         if name != "expdif"
         for form in ("", "s")
     },
-    **dict.fromkeys(("taddc", "taddsc"), lambda a, b, c: a + b + c),
-    **dict.fromkeys(("tsubc", "tsubsc"), lambda a, b, c: a - b + c),
     **dict.fromkeys(("tprelu", "tlrelu"), lambda a, slope: np.where(a > 0, a, a * slope)),
     "tabs": np.abs,
     "tneg": np.negative,
@@ -115,7 +114,8 @@ def _axpy(op: pto.TileOp, src: TileRef, scalar: Any, dst: TileRef) -> None:
 
 @_rule("tpartadd", "tpartmul", "tpartmax", "tpartmin")
 def _partial(op: pto.TileOp, src0: TileRef, src1: TileRef, dst: TileRef) -> None:
-    first, second = src0.read(), src1.read()
+    first = src0.read()
+    second = src1.read()
     rows, cols = np.minimum(src0.valid, src1.valid)
     dst.write(first)
     dst.write(second)
@@ -214,10 +214,12 @@ def _block_scales(scales: TileRef, shape: tuple[int, int], axis: int) -> np.ndar
 
 @_rule(*map("".join, product(("tmatmul", "tgemv"), ("", ".mx"), ("", ".acc", ".bias"))))
 def _multiply(op: pto.TileOp, lhs: TileRef, rhs: TileRef, dst: TileRef, **others: TileRef) -> None:
-    (rows, depth), cols = lhs.valid, rhs.valid[1]
+    rows, depth = lhs.valid
+    cols = rhs.valid[1]
     # Sums of 8-bit products are exact in f64, where NumPy has a fast product.
     exact: type[np.floating] = np.float64 if dst.dtype.kind in "iu" else np.float32
-    left, right = lhs.read().astype(exact), rhs.read((depth, cols)).astype(exact)
+    left = lhs.read().astype(exact)
+    right = rhs.read((depth, cols)).astype(exact)
     if "lhs_scale" in others:
         left *= _block_scales(others["lhs_scale"], (rows, depth), axis=1)
         right *= _block_scales(others["rhs_scale"], (depth, cols), axis=0)
@@ -274,7 +276,8 @@ def _insert(
 
 def padding(tile: TileRef, shape: tuple[int, int]) -> np.ndarray:
     if tile.dtype.kind in "iu":
-        low, high = np.iinfo(tile.dtype).min, np.iinfo(tile.dtype).max
+        low = np.iinfo(tile.dtype).min
+        high = np.iinfo(tile.dtype).max
         return np.full(shape, {"min": low, "max": high}.get(tile.tile.pad, 0), tile.dtype)
     largest = np.inf if tile.dtype.itemsize > 1 else float(ml_dtypes.finfo(tile.dtype).max)
     return np.full(shape, {"min": -largest, "max": largest}.get(tile.tile.pad, 0), tile.dtype)

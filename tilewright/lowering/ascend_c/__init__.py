@@ -29,7 +29,8 @@ def emit(module: ModuleOp, *, trace_pointers: bool = False) -> str:
         (function.sym_name.data for function in functions), key=lambda name: not name.isidentifier()
     )
     identifiers = {symbol: names.fresh(symbol, linked=True) for symbol in symbols}
-    origins, entries = Origins(module), pto.entry_functions(module)
+    origins = Origins(module)
+    entries = pto.entry_functions(module)
     parts = [_PREAMBLE]
     for function in functions:
         out = Writer(pto.arch_of(module), origins, identifiers, trace_pointers)

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 from tilewright.dialects import pto
 from tilewright.lowering.ascend_c.scalars import write_arith
 from tilewright.lowering.ascend_c.spelling import element_type, scalar_type
-from tilewright.lowering.ascend_c.writer import RULES, Writer, is_tile, writes
+from tilewright.lowering.ascend_c.writer import Writer, is_on_chip, write
 from tilewright.syntax.diagnostics import error_at
 
 _Variables = list[list[tuple[str, str]]]
@@ -23,10 +23,8 @@ def _write_region(out: Writer, region: Region) -> Sequence[SSAValue]:
             return op.operands
         if op.dialect_name() == "arith":
             write_arith(out, op)
-        elif rule := next(filter(None, map(RULES.get, type(op).__mro__)), None):
-            rule(out, op)
         else:
-            raise error_at(op, "has no form in Ascend C++")
+            write(op, out)
     return ()
 
 
@@ -55,8 +53,8 @@ def _pass_on(
         out.line(f"{name} = {saved.get(text, text)};")
 
 
-@writes(scf.ForOp)
-def _for(out: Writer, op: scf.ForOp) -> None:
+@write.register
+def _for(op: scf.ForOp, out: Writer) -> None:
     counter, *carried = op.body.block.args
     variables = _declare(out, carried, op.iter_args)
     lower, upper, step = (out.texts[bound] for bound in (op.lb, op.ub, op.step))
@@ -67,10 +65,12 @@ def _for(out: Writer, op: scf.ForOp) -> None:
         out.alias(result, argument)
 
 
-@writes(scf.WhileOp)
-def _while(out: Writer, op: scf.WhileOp) -> None:
-    tested, carried = op.before_region.block.args, op.after_region.block.args
-    before, after = _declare(out, tested, op.arguments), _declare(out, carried)
+@write.register
+def _while(op: scf.WhileOp, out: Writer) -> None:
+    tested = op.before_region.block.args
+    carried = op.after_region.block.args
+    before = _declare(out, tested, op.arguments)
+    after = _declare(out, carried)
     with out.braces("while (true)"):
         condition, *passed = _write_region(out, op.before_region)
         _pass_on(out, passed, carried, after)
@@ -80,8 +80,8 @@ def _while(out: Writer, op: scf.WhileOp) -> None:
         out.alias(result, argument)
 
 
-@writes(scf.IfOp)
-def _if(out: Writer, op: scf.IfOp) -> None:
+@write.register
+def _if(op: scf.IfOp, out: Writer) -> None:
     variables = _declare(out, op.results)
     for heading, region in zip((f"if ({out.texts[op.cond]})", "else"), op.regions):
         if heading != "else" or op.results or (region.blocks and len(region.ops) > 1):
@@ -103,15 +103,15 @@ def _only_on(out: Writer, kind: str | None, sets_up: bool = True) -> Iterator[No
         out.line(f"#endif  // {macro}")
 
 
-@writes(pto.SectionOp)
-def _section(out: Writer, op: pto.SectionOp) -> None:
+@write.register
+def _section(op: pto.SectionOp, out: Writer) -> None:
     computes = any(isinstance(inner, pto.Instruction) for inner in op.walk())
     with _only_on(out, pto.core_kind(op), computes), out.braces(""):
         _write_region(out, op.body)
 
 
-@writes(func.CallOp)
-def _call(out: Writer, op: func.CallOp) -> None:
+@write.register
+def _call(op: func.CallOp, out: Writer) -> None:
     name = op.callee.string_value()
     callee = out.origins.functions.get(name)
     parameters = callee.args if callee else op.arguments
@@ -142,7 +142,7 @@ def write_function(out: Writer, function: func.FuncOp, is_entry: bool) -> None:
         out.line(f"AICORE {result} {name}({', '.join(types + [f'{type}&' for type in results])});")
         return
     parameters = [
-        f"{type}{'&' * (is_tile(argument) or isinstance(argument.type, VectorType))} {variable}"
+        f"{type}{'&' * (is_on_chip(argument) or isinstance(argument.type, VectorType))} {variable}"
         for argument in function.args
         for type, variable in out.variables(argument)
     ]

@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 from tilewright.dialects import pto
 from tilewright.lowering.ascend_c.references import declare_alias, global_tensor, valid_sizes
 from tilewright.lowering.ascend_c.spelling import camel_case, element_type, template
-from tilewright.lowering.ascend_c.writer import Writer, is_view, writes
+from tilewright.lowering.ascend_c.writer import Writer, is_on_chip, is_view, write
 from tilewright.syntax.diagnostics import error_at
 
 
@@ -42,36 +42,26 @@ def _mask(out: Writer, mask: SSAValue, columns: int | None) -> str:
     return _unsigned(out, mask, -(-columns // 8) if columns and bytewise else None)
 
 
-@writes(pto.TileOp)
-def _plain(out: Writer, op: pto.TileOp) -> None:
+@write.register
+def _plain(op: pto.TileOp, out: Writer) -> None:
     name = op.mnemonic.upper().replace(".", "_")
     out.call(name[: name.index("_MX") + 3] if "_MX" in name else name, *_arguments(out, op))
 
 
-@writes(pto.TAddCOp, pto.TSubCOp, pto.TAddSCOp, pto.TSubSCOp)
-def _in_two_steps(out: Writer, op: pto.TileOp) -> None:
-    """The chips have no three-operand form."""
-    first, second, addend, dst = op.operands
-    combine = op.mnemonic.upper().removesuffix("C")
-    steps = [(combine, first, second), ("TADD", dst, addend)]
-    if addend is dst:
-        if dst in (first, second):
-            raise error_at(op, "runs in two steps, so it cannot overwrite both its last input and another")
-        steps = [("TADD", first, addend), (combine, dst, second)]
-    out.call(steps[0][0], dst, *steps[0][1:])
-    if not pto.finishes_in_order(out.arch, "PIPE_V"):
-        out.call("pipe_barrier", "PIPE_V")
-    out.call(steps[1][0], dst, *steps[1][1:])
+@write.register(pto.TAddCOp)
+@write.register(pto.TSubCOp)
+@write.register(pto.TAddSCOp)
+@write.register(pto.TSubSCOp)
+def _not_one_call(op: pto.TileOp, out: Writer) -> None:
+    raise error_at(op, "is no single instruction: run pto-legalize first")
 
 
-@writes(pto.TStoreOp)
-def _store(out: Writer, op: pto.TStoreOp) -> None:
+@write.register
+def _store(op: pto.TStoreOp, out: Writer) -> None:
     view, *rest = _arguments(out, op)
     types = [out.declared_type(op.src), f"decltype({view})"]
-    atomic, relu = (
-        f"AtomicType::{camel_case(op.atomicType.data)}",
-        f"ReluPreMode::{camel_case(op.reluPreMode.data)}",
-    )
+    atomic = f"AtomicType::{camel_case(op.atomicType.data)}"
+    relu = f"ReluPreMode::{camel_case(op.reluPreMode.data)}"
     parameters = (
         [*types, atomic, relu] if op.relu else [*types, atomic] if op.atomicType.data != "atomic_none" else []
     )
@@ -79,8 +69,8 @@ def _store(out: Writer, op: pto.TStoreOp) -> None:
     out.call(template("TSTORE", phase + parameters), view, *rest)
 
 
-@writes(pto.TMovOp)
-def _move(out: Writer, op: pto.TMovOp) -> None:
+@write.register
+def _move(op: pto.TMovOp, out: Writer) -> None:
     options = [f"AccToVecMode::{camel_case(op.accToVecMode.data)}"] if op.accToVecMode else []
     options += ["ReluPreMode::NormalRelu"] * op.relu
     types = [out.declared_type(tile) for tile in (op.dst, op.src, op.fp) if tile and options]
@@ -90,37 +80,38 @@ def _move(out: Writer, op: pto.TMovOp) -> None:
     )
 
 
-@writes(pto.TCmpOp, pto.TCmpSOp)
-def _compare(out: Writer, op: pto.TCmpOp | pto.TCmpSOp) -> None:
+@write.register
+def _compare(op: pto.TCmpOp | pto.TCmpSOp, out: Writer) -> None:
     mask = _mask(out, op.dst, out.tile(op.operands[0]).cols)
     out.call(op.mnemonic.upper(), mask, *op.inputs(), f"CmpMode::{op.cmpMode.data.upper()}")
 
 
-@writes(pto.TSelOp, pto.TSelSOp)
-def _select(out: Writer, op: pto.TSelOp | pto.TSelSOp) -> None:
+@write.register
+def _select(op: pto.TSelOp | pto.TSelSOp, out: Writer) -> None:
     out.call(op.mnemonic.upper(), op.dst, _mask(out, op.mask, pto.tile_of(op.dst).valid[1]), *op.inputs()[1:])
 
 
-@writes(pto.TGatherBOp, pto.TSort32Op)
-def _with_unsigned_indices(out: Writer, op: pto.TileOp) -> None:
+@write.register(pto.TGatherBOp)
+@write.register(pto.TSort32Op)
+def _with_unsigned_indices(op: pto.TileOp, out: Writer) -> None:
     source, indices, *scratch = op.inputs()
     out.call(op.mnemonic.upper(), *op.outputs(), source, _unsigned(out, indices), *scratch)
 
 
-@writes(pto.TColSumOp)
-def _column_sum(out: Writer, op: pto.TColSumOp) -> None:
+@write.register
+def _column_sum(op: pto.TColSumOp, out: Writer) -> None:
     out.call("TCOLSUM", *_arguments(out, op), op.tmp and str(op.isBinary))
 
 
-@writes(pto.TCvtOp)
-def _convert(out: Writer, op: pto.TCvtOp) -> None:
+@write.register
+def _convert(op: pto.TCvtOp, out: Writer) -> None:
     rounding = f"RoundMode::CAST_{op.rmode.data.removeprefix('CAST_')}"
     saturation = f"SaturationMode::{op.sat_mode.data}" if op.sat_mode else None
     out.call("TCVT", *_arguments(out, op), rounding, saturation)
 
 
-@writes(pto.TQuantOp)
-def _quantise(out: Writer, op: pto.TQuantOp) -> None:
+@write.register
+def _quantise(op: pto.TQuantOp, out: Writer) -> None:
     offset = op.offset and f"&{out.texts[op.offset]}"
     call = f"TQUANT<QuantType::{op.quant_type.data}>", op.dst, op.src, op.fp
     if op.tmp:
@@ -129,32 +120,32 @@ def _quantise(out: Writer, op: pto.TQuantOp) -> None:
         out.call(*call, offset)
 
 
-@writes(pto.TCIOp)
-def _count(out: Writer, op: pto.TCIOp) -> None:
+@write.register
+def _count(op: pto.TCIOp, out: Writer) -> None:
     parameters = out.declared_type(op.dst), element_type(op.dst.type), int(bool(op.descending.value.data))
     out.call(template("TCI", parameters), op.dst, op.start)
 
 
-@writes(pto.TTriOp)
-def _triangle(out: Writer, op: pto.TTriOp) -> None:
+@write.register
+def _triangle(op: pto.TTriOp, out: Writer) -> None:
     out.call(template("TTRI", [out.declared_type(op.dst), op.upperOrLower.value.data]), op.dst, op.diagonal)
 
 
-@writes(pto.TRandomOp)
-def _random(out: Writer, op: pto.TRandomOp) -> None:
+@write.register
+def _random(op: pto.TRandomOp, out: Writer) -> None:
     words = [f"uint32_t({out.texts[value]})" for value in op.inputs()]
     key = out.temporary("TRandomKey", "key", f"{{{', '.join(words[:2])}}}")
     counter = out.temporary("TRandomCounter", "counter", f"{{{', '.join(words[2:])}}}")
     out.call(template("TRANDOM", [op.rounds.value.data], [10]), op.dst, key, counter)
 
 
-@writes(pto.THistogramOp)
-def _histogram(out: Writer, op: pto.THistogramOp) -> None:
+@write.register
+def _histogram(op: pto.THistogramOp, out: Writer) -> None:
     out.call(f"THISTOGRAM<HistByte::BYTE_{int(bool(op.isMSB.value.data))}>", *_arguments(out, op))
 
 
-@writes(pto.TMrgSortOp)
-def _merge(out: Writer, op: pto.TMrgSortOp) -> None:
+@write.register
+def _merge(op: pto.TMrgSortOp, out: Writer) -> None:
     if op.tmp is None:
         out.call("TMRGSORT", *_arguments(out, op))
         return
@@ -162,8 +153,8 @@ def _merge(out: Writer, op: pto.TMrgSortOp) -> None:
     out.call(template("TMRGSORT", [*types, op.exhausted]), *op.dsts, op.excuted, op.tmp, *op.srcs)
 
 
-@writes(pto.TGatherOp)
-def _gather(out: Writer, op: pto.TGatherOp) -> None:
+@write.register
+def _gather(op: pto.TGatherOp, out: Writer) -> None:
     if op.maskPattern:
         parameters = [
             out.declared_type(op.dst),
@@ -172,25 +163,18 @@ def _gather(out: Writer, op: pto.TGatherOp) -> None:
         ]
         out.call(template("TGATHER", parameters), op.dst, op.src)
     elif op.kValue and op.cdst and op.tmp:
-        # The headers read the value to compare with from a tile, so it goes in the scratch's last block.
-        tmp, element = out.tile(op.tmp), pto.tile_of(op.src).element
-        holder = pto.TileBufType.of("vec", element, 1, pto.BLOCK_BYTES // pto.byte_width(element)).data
-        name = out.names.fresh("k_value")
-        last_block = (tmp.size - pto.BLOCK_BYTES) // pto.byte_width(tmp.element)
-        declare_alias(out, name, holder, (), op.tmp, [str(last_block)], ["1"])
-        out.call("TEXPANDS", name, op.kValue)
-        out.call("pipe_barrier", "PIPE_ALL")
-        types = [out.declared_type(tile) for tile in (op.dst, op.src, op.cdst, op.tmp)]
+        if not is_on_chip(op.kValue):
+            raise error_at(op, "needs its kValue in a tile: run pto-legalize first")
+        tiles = op.dst, op.src, op.kValue, op.cdst, op.tmp
         mode = f"CmpMode::{op.cmpMode.data.upper() if op.cmpMode else 'EQ'}"
         offset = str(0 if op.offset is None else op.offset.value.data)
-        parameters = [*types[:2], f"decltype({name})", *types[2:], mode]
-        out.call(template("TGATHER", parameters), op.dst, op.src, name, op.cdst, op.tmp, offset)
+        out.call(template("TGATHER", [*map(out.declared_type, tiles), mode]), *tiles, offset)
     else:
         out.call("TGATHER", *_arguments(out, op))
 
 
-@writes(pto.MGatherOp, pto.MScatterOp)
-def _table_access(out: Writer, op: pto.MGatherOp | pto.MScatterOp) -> None:
+@write.register
+def _table_access(op: pto.MGatherOp | pto.MScatterOp, out: Writer) -> None:
     if isinstance(op, pto.MGatherOp):
         options = {"GatherOOB": op.gatherOob.data}
     else:
@@ -201,28 +185,28 @@ def _table_access(out: Writer, op: pto.MGatherOp | pto.MScatterOp) -> None:
     out.call(template(op.mnemonic.upper(), parameters, defaults), *_arguments(out, op))
 
 
-@writes(pto.TGetValOp)
-def _get_element(out: Writer, op: pto.TGetValOp) -> None:
+@write.register
+def _get_element(op: pto.TGetValOp, out: Writer) -> None:
     out.define(op.value, f"{out.texts[op.src]}.GetValue({out.texts[op.offset]})")
 
 
-@writes(pto.TSetValOp)
-def _set_element(out: Writer, op: pto.TSetValOp) -> None:
+@write.register
+def _set_element(op: pto.TSetValOp, out: Writer) -> None:
     out.call(f"{out.texts[op.dst]}.SetValue", op.offset, op.value)
 
 
-@writes(pto.LoadScalarOp)
-def _load_scalar(out: Writer, op: pto.LoadScalarOp) -> None:
+@write.register
+def _load_scalar(op: pto.LoadScalarOp, out: Writer) -> None:
     out.define(op.value, f"{out.texts[op.ptr]}[{out.texts[op.offset]}]")
 
 
-@writes(pto.StoreScalarOp)
-def _store_scalar(out: Writer, op: pto.StoreScalarOp) -> None:
+@write.register
+def _store_scalar(op: pto.StoreScalarOp, out: Writer) -> None:
     out.line(f"{out.texts[op.ptr]}[{out.texts[op.offset]}] = {out.texts[op.value]};")
 
 
-@writes(pto.BuildAsyncSessionOp)
-def _open_session(out: Writer, op: pto.BuildAsyncSessionOp) -> None:
+@write.register
+def _open_session(op: pto.BuildAsyncSessionOp, out: Writer) -> None:
     given = {name: str(value).split(" : ")[0] for name, value in op.properties.items()}
     config = [
         given.get("block_bytes", "32768"),
@@ -241,13 +225,13 @@ def _open_session(out: Writer, op: pto.BuildAsyncSessionOp) -> None:
     )
 
 
-@writes(pto.AsyncTransferOp)
-def _start_transfer(out: Writer, op: pto.AsyncTransferOp) -> None:
+@write.register
+def _start_transfer(op: pto.AsyncTransferOp, out: Writer) -> None:
     arguments = ", ".join([_argument(out, op, value) for value in op.operands])
     out.define(op.event, f"pto::comm::{op.mnemonic.upper()}({arguments})")
 
 
-@writes(pto.AsyncEventOp)
-def _ask_about_transfer(out: Writer, op: pto.AsyncEventOp) -> None:
+@write.register
+def _ask_about_transfer(op: pto.AsyncEventOp, out: Writer) -> None:
     method = op.mnemonic.removesuffix("_async_event").title()
     out.define(op.completed, f"{out.texts[op.event]}.{method}({out.texts[op.session]})")

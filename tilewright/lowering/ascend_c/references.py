@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.analysis.pto.views import mixed_indices, static_view
 from tilewright.dialects import pto
 from tilewright.lowering.ascend_c.spelling import element_type, template, tile_type
-from tilewright.lowering.ascend_c.writer import View, Writer, writes
+from tilewright.lowering.ascend_c.writer import View, Writer, write
 from tilewright.syntax.diagnostics import error_at
 
 _VALID_SIZES = ("GetValidRow()", "GetValidCol()")
@@ -44,29 +44,29 @@ def _define_view(
     out.views[value] = View(out.texts[value], shape, strides)
 
 
-@writes(pto.AddPtrOp)
-def _add_pointer(out: Writer, op: pto.AddPtrOp) -> None:
+@write.register
+def _add_pointer(op: pto.AddPtrOp, out: Writer) -> None:
     total = f"{out.texts[op.ptr]} + {out.texts[op.offset]}"
     out.define(op.result, total)
     if out.trace_pointers:
         out.line(f"/* ADDPTR_TRACE: {out.texts[op.result]} = {total} */")
 
 
-@writes(pto.MakeTensorViewOp)
-def _make_view(out: Writer, op: pto.MakeTensorViewOp) -> None:
+@write.register
+def _make_view(op: pto.MakeTensorViewOp, out: Writer) -> None:
     _define_view(out, op.result, out.texts[op.ptr], _texts(out, op.shape), _texts(out, op.strides))
 
 
-@writes(pto.PartitionViewOp)
-def _partition(out: Writer, op: pto.PartitionViewOp) -> None:
+@write.register
+def _partition(op: pto.PartitionViewOp, out: Writer) -> None:
     pointer, _, strides = out.views[op.source]
     _define_view(
         out, op.result, _offset(pointer, _texts(out, op.offsets), strides), _texts(out, op.sizes), strides
     )
 
 
-@writes(memref.ReinterpretCastOp, memref.SubviewOp)
-def _memref_view(out: Writer, op: memref.ReinterpretCastOp | memref.SubviewOp) -> None:
+@write.register
+def _memref_view(op: memref.ReinterpretCastOp | memref.SubviewOp, out: Writer) -> None:
     if op.source not in out.views:
         raise error_at(op, "is supported in global memory only: take a window of a tile with pto.subset")
     source = out.views[op.source]
@@ -85,18 +85,18 @@ def _memref_view(out: Writer, op: memref.ReinterpretCastOp | memref.SubviewOp) -
     _define_view(out, op.result, _offset(source.pointer, offsets, source.strides), sizes, steps)
 
 
-@writes(memref.CastOp)
-def _memref_cast(out: Writer, op: memref.CastOp) -> None:
+@write.register
+def _memref_cast(op: memref.CastOp, out: Writer) -> None:
     out.alias(op.dest, op.source)
 
 
-@writes(memref.DeallocOp)
-def _deallocate(out: Writer, op: Operation) -> None:
+@write.register(memref.DeallocOp)
+def _deallocate(op: Operation, out: Writer) -> None:
     """Memory planning has already ended the buffer's life at its last use."""
 
 
-@writes(pto.GetTensorViewDimOp)
-def _view_size(out: Writer, op: pto.GetTensorViewDimOp) -> None:
+@write.register
+def _view_size(op: pto.GetTensorViewDimOp, out: Writer) -> None:
     *others, last = out.views[op.tensor_view].shape
     if (axis := pto.constant_of(op.dim_index)) is None:
         index = out.texts[op.dim_index]
@@ -118,7 +118,8 @@ def global_tensor(out: Writer, op: Operation, value: SSAValue, moved: SSAValue |
     strides = ["1"] * (5 - len(strides)) + list(strides)
     if moved and shape[:3] == ["1"] * 3:
         # The headers want the view to be exactly as large as the valid part of the tile.
-        sizes, valid = [_number(size) for size in shape[3:]], pto.tile_of(moved).valid
+        sizes = [_number(size) for size in shape[3:]]
+        valid = pto.tile_of(moved).valid
         if None in (*sizes, *valid) or prod(filter(None, sizes)) != prod(filter(None, valid)):
             for axis in (0, 1):
                 if valid[axis] is not None or sizes[axis] is not None:
@@ -179,9 +180,10 @@ def valid_sizes(out: Writer, value: SSAValue) -> list[str]:
     ]
 
 
-@writes(pto.AllocTileOp, pto.PointerCastOp, pto.BindTileOp)
-def _place_tile(out: Writer, op: pto.AllocTileOp | pto.PointerCastOp | pto.BindTileOp) -> None:
-    name, tile = out.name(op.result, "tile"), out.tile(op.result)
+@write.register
+def _place_tile(op: pto.AllocTileOp | pto.PointerCastOp | pto.BindTileOp, out: Writer) -> None:
+    name = out.name(op.result, "tile")
+    tile = out.tile(op.result)
     valid = [out.texts[size] if size else "" for size in (op.valid_row, op.valid_col)]
     if isinstance(op, pto.BindTileOp):
         declare_alias(out, name, tile, valid, op.source)
@@ -192,15 +194,16 @@ def _place_tile(out: Writer, op: pto.AllocTileOp | pto.PointerCastOp | pto.BindT
         out.call("TASSIGN", name, op.addr)
 
 
-@writes(pto.DeclarationOp)
-def _declare(out: Writer, op: pto.DeclarationOp) -> None:
+@write.register
+def _declare(op: pto.DeclarationOp, out: Writer) -> None:
     tile = out.tile(op.result)
     _declare_tile(out, out.name(op.result, "tile"), tile, _texts(out, tile.shape))
 
 
-@writes(pto.SubsetOp)
-def _subset(out: Writer, op: pto.SubsetOp) -> None:
-    parent, offsets = out.tile(op.source), _texts(out, op.offsets)
+@write.register
+def _subset(op: pto.SubsetOp, out: Writer) -> None:
+    parent = out.tile(op.source)
+    offsets = _texts(out, op.offsets)
     sizes = zip(
         pto.tile_of(op.result).shape, pto.tile_of(op.source).shape, valid_sizes(out, op.source), offsets
     )
@@ -215,9 +218,10 @@ def _subset(out: Writer, op: pto.SubsetOp) -> None:
     declare_alias(out, out.name(op.result, "window"), out.tile(op.result), valid, op.source, offsets, strides)
 
 
-@writes(pto.ReinterpretOp)
-def _reinterpret(out: Writer, op: pto.ReinterpretOp) -> None:
-    old, new = pto.tile_of(op.source), pto.tile_of(op.result)
+@write.register
+def _reinterpret(op: pto.ReinterpretOp, out: Writer) -> None:
+    old = pto.tile_of(op.source)
+    new = pto.tile_of(op.result)
     keeps_strides = isinstance(op, pto.BitcastOp) and old.size == new.size
     if out.tile(op.source) != old and not keeps_strides:
         raise error_at(op, "cannot reinterpret a window whose rows are not consecutive")
@@ -227,12 +231,12 @@ def _reinterpret(out: Writer, op: pto.ReinterpretOp) -> None:
     declare_alias(out, out.name(op.result, "tile"), out.tile(op.result), valid, op.source)
 
 
-@writes(pto.TAssignOp)
-def _assign(out: Writer, op: pto.TAssignOp) -> None:
+@write.register
+def _assign(op: pto.TAssignOp, out: Writer) -> None:
     out.call("TASSIGN", op.tile, op.addr)
     out.alias(op.result, op.tile)
 
 
-@writes(pto.SetValidShapeOp)
-def _set_valid_shape(out: Writer, op: pto.SetValidShapeOp) -> None:
+@write.register
+def _set_valid_shape(op: pto.SetValidShapeOp, out: Writer) -> None:
     out.call(f"{out.texts[op.source]}.SetValidShape", op.valid_row, op.valid_col)

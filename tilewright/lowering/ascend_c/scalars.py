@@ -67,7 +67,8 @@ _FLOAT_PREDICATES = (
 
 
 def _write_constant(out: Writer, op: Operation) -> None:
-    value, result = op.properties["value"], op.results[0]
+    value = op.properties["value"]
+    result = op.results[0]
     if isinstance(value, DenseIntOrFPElementsAttr) and isinstance(result.type, VectorType):
         # A splat holds its one element once.
         counts = islice(cycle(value.get_values()), result.type.element_count())
@@ -97,7 +98,8 @@ def write_arith(out: Writer, op: Operation) -> None:
     if op.name == "arith.constant":
         _write_constant(out, op)
         return
-    result, source = op.results[0], out.type_of(op.operands[0])
+    result = op.results[0]
+    source = out.type_of(op.operands[0])
     pattern = _pattern(op, source)
     if is_view(result):
         condition, *choices = op.operands

@@ -91,7 +91,8 @@ def element_type(type: Attribute) -> str:
 
 
 def literal(value: IntegerAttr | FloatAttr) -> str:
-    number, type = value.value.data, scalar_type(value.type)
+    number = value.value.data
+    type = scalar_type(value.type)
     if type == "bool":
         return "true" if number else "false"
     if isinstance(number, int):

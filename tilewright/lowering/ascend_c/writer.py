@@ -1,8 +1,9 @@
 """The text of one C++ function, and what each IR value is called in it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import singledispatch
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
@@ -36,7 +37,7 @@ def is_view(value: SSAValue) -> bool:
     return viewing and pto.space_of(value.type) == "gm"
 
 
-def is_tile(value: SSAValue) -> bool:
+def is_on_chip(value: SSAValue) -> bool:
     return pto.space_of(value.type) in pto.ON_CHIP_SPACES
 
 
@@ -94,7 +95,7 @@ class Writer:
         return stored_tile(value, self.origins)
 
     def type_of(self, value: SSAValue) -> str:
-        if is_tile(value):
+        if is_on_chip(value):
             return tile_type(self.tile(value), self.arch)
         if pto.space_of(value.type):
             return f"__gm__ {element_type(value.type)}*"
@@ -131,7 +132,8 @@ class Writer:
         """What goes into each of the variables of `target`."""
         if not is_view(source):
             return [self.texts[source]]
-        view, known = self.views[source], static_view(target, self.origins)
+        view = self.views[source]
+        known = static_view(target, self.origins)
         parts = zip([*view.shape, *view.strides], known.shape + known.strides)
         return [view.pointer, *(text for text, constant in parts if constant is None)]
 
@@ -141,14 +143,7 @@ class Writer:
             self.views[value] = self.views[same]
 
 
-Rule = Callable[[Writer, Any], None]
-RULES: dict[type[Operation], Rule] = {}
-"""How to write each kind of op. The most specific class counts."""
-
-
-def writes(*kinds: type[Operation]) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(kinds, rule))
-        return rule
-
-    return register
+@singledispatch
+def write(op: Operation, out: Writer) -> None:
+    """Write the statements for one op. The rule for its most specific class counts."""
+    raise error_at(op, "has no form in Ascend C++")

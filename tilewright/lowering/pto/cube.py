@@ -5,25 +5,26 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import f16, i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.ascend.accesses import PADDINGS, padding_of
+from tilewright.analysis.ascend.products import is_zero, untransposed
 from tilewright.analysis.flow import Slot
 from tilewright.analysis.views import view_of
-from tilewright.dialects import pto, tt, tts
+from tilewright.dialects import ascend, pto, tt, tts
 from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import PADDINGS, Geometry, padding_of
-from tilewright.lowering.pto.code import Code, Index
-from tilewright.lowering.pto.core import Core, scalar_type
-from tilewright.lowering.pto.partition import is_zero, untransposed
-from tilewright.lowering.pto.pipes import ReceiveOp, SendOp
+from tilewright.lowering.pto.accesses import Geometry
+from tilewright.lowering.pto.function_lowering import FunctionLowering, scalar_type
+from tilewright.lowering.pto.pto_builder import PTOBuilder
 from tilewright.lowering.pto.tiles import copy, retyped, trimmed
 from tilewright.lowering.pto.transfers import global_view
-from tilewright.lowering.pto.vector import Vector, lowers
+from tilewright.lowering.pto.vector import VectorLowering
 
 
-class Cube(Core):
-    """Runs what `partition` has found to suit the cube core."""
+class CubeLowering(FunctionLowering):
+    """Runs what `ascend-partition` has found to suit the cube core."""
 
-    def __init__(self, code: Code, given: Mapping[SSAValue, SSAValue]) -> None:
+    def __init__(self, code: PTOBuilder, given: Mapping[SSAValue, SSAValue]) -> None:
         super().__init__(code, given)
         self._tiles: dict[SSAValue, SSAValue] = {}
 
@@ -41,7 +42,7 @@ class Cube(Core):
                 self._tiles[op.result] = self._load(op)
             case tts.WriteOp() | tts.AtomicRMWOp():
                 self._store(op)
-            case SendOp():
+            case ascend.SendOp():
                 self.pipes[pto.CUBE_TO_VECTOR].push(self._tiles[op.tensor])
             case arith.TruncFOp():
                 # The store converts.
@@ -50,15 +51,13 @@ class Cube(Core):
                 self.scalars[op.result] = self.scalars[op.src]
             case _:
                 # The product that takes an operand receives and transposes it.
-                assert isinstance(op, ReceiveOp | tt.TransOp)
+                assert isinstance(op, ascend.ReceiveOp | tt.TransOp)
 
     def _load_scalar(self, op: tts.ReadOp) -> None:
-        code, view, geometry, type = (
-            self.code,
-            view_of(op),
-            Geometry.of(self, op),
-            scalar_type(op.result.type),
-        )
+        code = self.code
+        view = view_of(op)
+        geometry = Geometry.of(self, op)
+        type = scalar_type(op.result.type)
         offset = code.weighted_sum(
             [self.index(each) for each in view.indices], [1] * len(view.indices), geometry.offset
         )
@@ -76,7 +75,9 @@ class Cube(Core):
 
     def _matrix(self, geometry: Geometry) -> SSAValue:
         """The live part of a view. A launch in which the DMA cannot reach it is stopped."""
-        code, (rows, cols), pitch = self.code, geometry.upper, geometry.strides[0]
+        code = self.code
+        rows, cols = geometry.upper
+        pitch = geometry.strides[0]
         skipped = code.add(*geometry.lower)
         code.require(code.compare(skipped, "eq", 0), "the offsets of a matrix overflowed, by %ld", skipped)
         step: Index = pitch
@@ -90,26 +91,30 @@ class Cube(Core):
         return global_view(code, geometry.pointer, geometry.offset, [rows, cols], [step, 1])
 
     def _load(self, op: tts.ReadOp) -> SSAValue:
-        code, view, geometry = self.code, view_of(op), Geometry.of(self, op)
+        code = self.code
+        view = view_of(op)
+        geometry = Geometry.of(self, op)
         tile = self._new("mat", view.element, view.shape)
         extents = map(code.sub, geometry.upper, geometry.lower)
         shortfalls = list(map(code.sub, view.shape, extents))
         if shortfalls != [0, 0]:
             with code.when(code.compare(0, "slt", code.add(*shortfalls))):
                 self._zero(tile)
-        with code.when(geometry.has_lanes(code)):
+        with code.when(geometry.has_elements(code)):
             code.emit(pto.TLoadOp(self._matrix(geometry), trimmed(code, tile, *geometry.upper)))
         return tile
 
     def _store(self, op: tts.WriteOp | tts.AtomicRMWOp) -> None:
-        code, geometry = self.code, Geometry.of(self, op)
-        with code.when(geometry.has_lanes(code)):
+        code = self.code
+        geometry = Geometry.of(self, op)
+        with code.when(geometry.has_elements(code)):
             live = trimmed(code, self._tiles[op.value], *geometry.upper)
             code.emit(pto.TStoreOp(live, self._matrix(geometry), atomic_add=isinstance(op, tts.AtomicRMWOp)))
 
     def _operand(self, value: SSAValue, space: str) -> SSAValue:
-        code, source = self.code, untransposed(value)
-        pipe = self.pipes[pto.VECTOR_TO_CUBE] if isinstance(source.owner, ReceiveOp) else None
+        code = self.code
+        source = untransposed(value)
+        pipe = self.pipes[pto.VECTOR_TO_CUBE] if isinstance(source.owner, ascend.ReceiveOp) else None
         tile = pipe.pop("mat", source.type) if pipe else self._tiles[source]
         if source is not value:
             # The fractals of a matrix, taken in the other order, are those of its transpose.
@@ -132,7 +137,8 @@ class Cube(Core):
         return operand
 
     def _multiply(self, op: tt.DotOp) -> None:
-        left, right = self._operand(op.a, "left"), self._operand(op.b, "right")
+        left = self._operand(op.a, "left")
+        right = self._operand(op.b, "right")
         if is_zero(op.c):
             total = self._new("acc", element_of(op.c.type), shape_of(op.c.type))
             self.code.emit(pto.TMatmulOp(left, right, total))
@@ -146,7 +152,8 @@ class Cube(Core):
         start = slot.sources[0]
         if not is_zero(start):
             return self._tiles[start]
-        (rows, cols), element = shape_of(start.type), element_of(start.type)
+        rows, cols = shape_of(start.type)
+        element = element_of(start.type)
         factor, depth = (i8, 32) if element == i32 else (f16, 16)
         operands: list[SSAValue] = []
         for space, shape in (("left", (rows, depth)), ("right", (depth, cols))):
@@ -164,10 +171,10 @@ class Cube(Core):
         self._tiles[value] = home
 
 
-@lowers(SendOp)
-def _send(core: Vector, op: SendOp) -> None:
-    code, element = core.code, element_of(op.tensor.type)
-    tile = core.lanes(op.tensor).convert(core.planes(op.tensor)[0], element)
+def lower_send(core: VectorLowering, op: ascend.SendOp) -> None:
+    code = core.code
+    element = element_of(op.tensor.type)
+    tile = core.builder_for(op.tensor).convert(core.planes(op.tensor)[0], element)
     if code.arch == "a5":
         # There the tile goes straight into the cube core's memory, so it must be in fractals already.
         boxed = pto.tile_of(tile)._replace(blayout="col_major", slayout="row_major")
@@ -175,8 +182,7 @@ def _send(core: Vector, op: SendOp) -> None:
     core.pipes[pto.VECTOR_TO_CUBE].push(tile)
 
 
-@lowers(ReceiveOp)
-def _receive(core: Vector, op: ReceiveOp) -> None:
+def lower_receive(core: VectorLowering, op: ascend.ReceiveOp) -> None:
     pipe = core.pipes[pto.CUBE_TO_VECTOR]
     tile = pipe.pop("vec", op.tensor.type)
     if op.tensor.uses:

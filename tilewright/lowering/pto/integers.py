@@ -1,53 +1,54 @@
-"""Arithmetic on 32-bit lanes that the vector core has no instruction for."""
+"""Arithmetic on 32-bit elements that the vector core has no instruction for."""
 
 from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import pto
-from tilewright.lowering.pto.tiles import Lanes, Mask, Operand
+from tilewright.lowering.pto.tiles import Mask, Operand, VectorBuilder
 
 SIGN_BIT = -(1 << 31)
 _LARGEST_FLOAT_IN_I32 = float((1 << 31) - 128)
 
 
-def bit_and(v: Lanes, a: Operand, b: Operand) -> SSAValue:
+def bit_and(v: VectorBuilder, a: Operand, b: Operand) -> SSAValue:
     return v.bitwise(pto.TAndOp, v.tile(a), v.tile(b))
 
 
-def bit_or(v: Lanes, a: Operand, b: Operand) -> SSAValue:
+def bit_or(v: VectorBuilder, a: Operand, b: Operand) -> SSAValue:
     return v.bitwise(pto.TOrOp, v.tile(a), v.tile(b))
 
 
-def bit_xor(v: Lanes, a: Operand, b: Operand) -> SSAValue:
-    a, b = v.tile(a), v.tile(b)
+def bit_xor(v: VectorBuilder, a: Operand, b: Operand) -> SSAValue:
+    a = v.tile(a)
+    b = v.tile(b)
     return v.sub(bit_or(v, a, b), bit_and(v, a, b))
 
 
-def sign_of(v: Lanes, a: Operand) -> SSAValue:
+def sign_of(v: VectorBuilder, a: Operand) -> SSAValue:
     """-1 where `a` is negative, and 0 elsewhere."""
     return v.binary("shr", a, 31)
 
 
-def sign_extended(v: Lanes, a: Operand, bits: int) -> Operand:
+def sign_extended(v: VectorBuilder, a: Operand, bits: int) -> Operand:
     return a if bits == 32 else v.binary("shr", v.binary("shl", a, 32 - bits), 32 - bits)
 
 
-def zero_extended(v: Lanes, a: Operand, bits: int) -> Operand:
+def zero_extended(v: VectorBuilder, a: Operand, bits: int) -> Operand:
     if bits in (1, 32):
         return a
     return a % (1 << bits) if isinstance(a, int) else bit_and(v, a, (1 << bits) - 1)
 
 
-def unsigned_order(v: Lanes, a: Operand) -> Operand:
+def unsigned_order(v: VectorBuilder, a: Operand) -> Operand:
     """Signed numbers in the order that `a` has as unsigned ones. It is its own inverse."""
     return a ^ SIGN_BIT if isinstance(a, int) else v.add(a, SIGN_BIT)
 
 
-def below_unsigned(v: Lanes, a: Operand, b: Operand) -> Mask:
+def below_unsigned(v: VectorBuilder, a: Operand, b: Operand) -> Mask:
     return ~v.at_most(unsigned_order(v, b), unsigned_order(v, a))
 
 
-def shift_right_unsigned(v: Lanes, a: Operand, count: Operand) -> SSAValue:
+def shift_right_unsigned(v: VectorBuilder, a: Operand, count: Operand) -> SSAValue:
     a = v.tile(a)
     shifted = v.binary("shr", a, count)
     if isinstance(count, int):
@@ -56,7 +57,7 @@ def shift_right_unsigned(v: Lanes, a: Operand, count: Operand) -> SSAValue:
     return v.sub(shifted, copies_of_sign)
 
 
-def high_product(v: Lanes, a: Operand, b: Operand) -> SSAValue:
+def high_product(v: VectorBuilder, a: Operand, b: Operand) -> SSAValue:
     """The upper word of an unsigned product, from the products of 16-bit halves."""
 
     def halves(word: Operand) -> tuple[Operand, Operand]:
@@ -65,13 +66,14 @@ def high_product(v: Lanes, a: Operand, b: Operand) -> SSAValue:
         word = v.tile(word)
         return zero_extended(v, word, 16), shift_right_unsigned(v, word, 16)
 
-    (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
+    a_low, a_high = halves(a)
+    b_low, b_high = halves(b)
     middle, carry = halves(v.add(v.mul(a_high, b_low), shift_right_unsigned(v, v.mul(a_low, b_low), 16)))
     other_carry = shift_right_unsigned(v, v.add(v.mul(a_low, b_high), middle), 16)
     return v.add(v.add(v.mul(a_high, b_high), carry), other_carry)
 
 
-def divide(v: Lanes, a: Operand, b: Operand, remainder: bool) -> SSAValue:
+def divide(v: VectorBuilder, a: Operand, b: Operand, remainder: bool) -> SSAValue:
     """Signed division that rounds towards zero, or what it leaves."""
     a = v.tile(a)
     if isinstance(b, int) and b > 0 and b.bit_count() == 1:
@@ -81,19 +83,22 @@ def divide(v: Lanes, a: Operand, b: Operand, remainder: bool) -> SSAValue:
     return v.sub(a, v.mul(quotient, b)) if remainder else quotient
 
 
-def _quotient(v: Lanes, a: SSAValue, b: SSAValue) -> SSAValue:
+def _quotient(v: VectorBuilder, a: SSAValue, b: SSAValue) -> SSAValue:
     """Two float divisions leave the quotient at most one off, and the rest tells which way.
 
     It works on the negated magnitudes, as the lowest integer has no positive one.
     """
     sign_a, sign_b = (v.add(v.mul(sign_of(v, each), 2), 1) for each in (a, b))
     sign = v.mul(sign_a, sign_b)
-    rest, divisor = v.mul(v.mul(a, sign_a), -1), v.mul(v.mul(b, sign_b), -1)
+    rest = v.mul(v.mul(a, sign_a), -1)
+    divisor = v.mul(v.mul(b, sign_b), -1)
     float_divisor = v.convert(divisor, f32)
     quotient: Operand = 0
     for _ in range(2):
         estimate = v.binary("div", v.convert(rest, f32), float_divisor)
         step = v.convert(v.binary("min", estimate, _LARGEST_FLOAT_IN_I32), i32, "TRUNC")
-        quotient, rest = v.add(quotient, step), v.sub(rest, v.mul(step, divisor))
-    too_small, too_large = v.tile(v.at_most(rest, divisor)), v.clamp(rest, 0, 1)
+        quotient = v.add(quotient, step)
+        rest = v.sub(rest, v.mul(step, divisor))
+    too_small = v.tile(v.at_most(rest, divisor))
+    too_large = v.clamp(rest, 0, 1)
     return v.mul(v.sub(v.add(quotient, too_small), too_large), sign)

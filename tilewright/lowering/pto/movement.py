@@ -1,89 +1,54 @@
-"""Ops whose lanes are copies of other lanes: broadcasts, reshapes, transpositions, slices and gathers."""
+"""Ops that only copy elements: broadcasts, reshapes, transpositions, slices and gathers."""
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import NamedTuple
 
-from xdsl.dialects import tensor
 from xdsl.dialects.builtin import bf16, f32, i16, i32
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.analysis.ascend.layout import Layout, long_axes, round_up, row_major_strides, tile_strides
+from tilewright.analysis.ascend.movement import Source, axis_sources
 from tilewright.dialects import pto, tt
 from tilewright.dialects.shapes import shape_of
-from tilewright.dialects.tts.index_lists import merged
-from tilewright.lowering.pto.code import Code, Index
-from tilewright.lowering.pto.layout import Layout, long_axes, round_up, row_major_strides, tile_strides
-from tilewright.lowering.pto.tiles import Lanes, Operand, Spread, reinterpreted, retyped, trimmed
+from tilewright.dialects.tts.index_lists import Index
+from tilewright.lowering.pto.pto_builder import PTOBuilder
+from tilewright.lowering.pto.tiles import Operand, Spread, VectorBuilder, reinterpreted, retyped, trimmed
 
-MOVEMENTS = (
-    *(tt.SplatOp, tt.UnsplatOp, tt.BroadcastOp, tt.ExpandDimsOp, tt.ReshapeOp, tt.TransOp, tt.GatherOp),
-    *(tensor.ExtractOp, tensor.ExtractSliceOp),
-)
 # Transposition works on blocks of this many rows.
 _TRANSPOSED_ROWS = 16
 
 
-class Source(NamedTuple):
-    """On one axis of the source, a lane comes from `start` plus `step` times its position on `axis`."""
-
-    axis: int | None
-    start: int | SSAValue = 0
-    step: int | SSAValue = 1
-
-
-def _matched(sizes: Sequence[int], shape: Sequence[int]) -> list[int | None]:
-    """For each of `sizes`, its axis in `shape`, which differs only in axes of length one."""
-    axes = iter(long_axes(shape))
-    return [next(axes) if size > 1 else None for size in sizes]
-
-
-def axis_sources(op: Operation) -> list[Source] | None:
-    """None for a reshape that splits or merges axes. A gather's own axis is left at zero."""
-    old, new = shape_of(op.operands[0].type), shape_of(op.results[0].type)
-    match op:
-        case tt.BroadcastOp():
-            return [Source(axis if size > 1 else None) for axis, size in enumerate(old)]
-        case tt.TransOp():
-            return [Source(list(op.order.get_values()).index(axis)) for axis in range(len(old))]
-        case tt.GatherOp():
-            return [Source(None if axis == op.axis.value.data else axis) for axis in range(len(old))]
-        case tensor.ExtractOp():
-            return [Source(None, index) for index in op.indices]
-        case tensor.ExtractSliceOp():
-            starts, steps = merged(op.static_offsets, op.offsets), merged(op.static_strides, op.strides)
-            return list(map(Source, _matched(op.static_sizes.get_values(), new), starts, steps))
-    if [size for size in old if size > 1] in ([], [size for size in new if size > 1]):
-        return list(map(Source, _matched(old, new)))
-    return None
-
-
-def source_lane(code: Code, op: Operation, lane: Sequence[Index], index: Callable[..., Index]) -> list[Index]:
-    """The lane of the first operand that `lane` of the result copies. `index` lowers an offset."""
-    old, new = shape_of(op.operands[0].type), shape_of(op.results[0].type)
+def source_of(
+    code: PTOBuilder, op: Operation, at: Sequence[Index], index: Callable[..., Index]
+) -> list[Index]:
+    """The element of the first operand that `at` of the result copies. `index` lowers an offset."""
+    old = shape_of(op.operands[0].type)
+    new = shape_of(op.results[0].type)
     if (sources := axis_sources(op)) is None:
-        flat = code.weighted_sum(lane, row_major_strides(new))
+        flat = code.weighted_sum(at, row_major_strides(new))
         return [code.rem(code.div(flat, stride), size) for stride, size in zip(row_major_strides(old), old)]
     return [
-        code.add(index(start), 0 if axis is None else code.mul(lane[axis], index(step)))
+        code.add(index(start), 0 if axis is None else code.mul(at[axis], index(step)))
         for axis, start, step in sources
     ]
 
 
-def _small_quotient(v: Lanes, a: SSAValue, divisor: int) -> SSAValue:
+def _small_quotient(v: VectorBuilder, a: SSAValue, divisor: int) -> SSAValue:
     """Exact for any place in a tile."""
     if divisor.bit_count() == 1:
         return v.binary("shr", a, divisor.bit_length() - 1) if divisor > 1 else a
     return v.convert(v.binary("div", v.add(v.convert(a, f32), 0.5), float(divisor)), i32, "TRUNC")
 
 
-def _places(code: Code, shape: Sequence[int], weights: Sequence[Index], start: Index) -> SSAValue:
-    """In each lane of `shape`, `start` plus the weighted sum of its position. Padding repeats a lane."""
-    layout, (*leading, last) = Layout.of(shape), long_axes(shape)
+def _places(code: PTOBuilder, shape: Sequence[int], weights: Sequence[Index], start: Index) -> SSAValue:
+    """For each element of `shape`, `start` plus the weighted sum of its position. Padding repeats one."""
+    layout = Layout.of(shape)
+    *leading, last = long_axes(shape)
 
     def scalar(value: Index) -> Operand:
         return value if isinstance(value, int) else code.cast(value, i32)
 
-    columns = Lanes(code, Layout(1, layout.cols))
+    columns = VectorBuilder(code, Layout(1, layout.cols))
     across = columns.count()
     if layout.width > layout.cols:
         across = columns.binary("min", across, layout.cols - 1)
@@ -91,7 +56,7 @@ def _places(code: Code, shape: Sequence[int], weights: Sequence[Index], start: I
     across = across if start == 0 else columns.add(across, scalar(start))
     if not leading:
         return across
-    rows = Lanes(code, Layout(1, layout.rows))
+    rows = VectorBuilder(code, Layout(1, layout.rows))
     rest: SSAValue = rows.count()
     down: Operand = 0
     for axis, stride in zip(leading, row_major_strides([shape[axis] for axis in leading])):
@@ -100,12 +65,12 @@ def _places(code: Code, shape: Sequence[int], weights: Sequence[Index], start: I
         if weights[axis] != 0:
             term = rows.mul(position, scalar(weights[axis]))
             down = term if down == 0 else rows.add(down, term)
-    v = Lanes(code, layout)
+    v = VectorBuilder(code, layout)
     whole = v.tile(Spread(across, "col"))
     return v.add(whole, Spread(down, "row")) if isinstance(down, SSAValue) else whole
 
 
-def _reshaped(v: Lanes, tile: SSAValue, old: Layout, shape: Sequence[int]) -> SSAValue:
+def _reshaped(v: VectorBuilder, tile: SSAValue, old: Layout, shape: Sequence[int]) -> SSAValue:
     element = pto.element_type_of(tile.type)
     pitch = old.pitch(element)
     if pitch == old.cols and v.layout.pitch(element) == v.layout.cols:
@@ -116,23 +81,32 @@ def _reshaped(v: Lanes, tile: SSAValue, old: Layout, shape: Sequence[int]) -> SS
     return v.gather(tile, flat)
 
 
-def _transposed(v: Lanes, tile: SSAValue) -> SSAValue:
-    element, (cols, rows) = pto.element_type_of(tile.type), v.layout
-    scratch = Lanes(v.code, Layout(round_up(cols, _TRANSPOSED_ROWS), rows)).new(element)
+def _transposed(v: VectorBuilder, tile: SSAValue) -> SSAValue:
+    element = pto.element_type_of(tile.type)
+    cols, rows = v.layout
+    scratch = VectorBuilder(v.code, Layout(round_up(cols, _TRANSPOSED_ROWS), rows)).new(element)
     result = v.new(element)
     v.code.emit(pto.TTransOp(trimmed(v.code, tile, rows, cols), scratch, trimmed(v.code, result, cols, rows)))
     return result
 
 
 def moved(
-    code: Code, op: Operation, tile: SSAValue, index: Callable[..., Index], picks: SSAValue | None = None
+    code: PTOBuilder,
+    op: Operation,
+    tile: SSAValue,
+    index: Callable[..., Index],
+    picks: SSAValue | None = None,
 ) -> Operand:
     """What `op` makes of the tile of its first operand. `picks` has the indices of a gather."""
-    old, new = shape_of(op.operands[0].type), shape_of(op.results[0].type)
-    v, element, sources = Lanes(code, Layout.of(new)), pto.element_type_of(tile.type), axis_sources(op)
+    old = shape_of(op.operands[0].type)
+    new = shape_of(op.results[0].type)
+    v = VectorBuilder(code, Layout.of(new))
+    element = pto.element_type_of(tile.type)
+    sources = axis_sources(op)
     if sources is None:
         return _reshaped(v, tile, Layout.of(old), new)
-    kept, long = [sources[axis] for axis in long_axes(old)], long_axes(new)
+    kept = [sources[axis] for axis in long_axes(old)]
+    long = long_axes(new)
     order = [axis for axis, start, step in kept if (start, step) == (0, 1) and axis is not None]
     if picks is None and [new[axis] for axis in order] == [size for size in old if size > 1]:
         if order == long:
@@ -142,12 +116,12 @@ def moved(
             line = (
                 tile
                 if is_flat
-                else _reshaped(Lanes(code, Layout(1, prod(old))), tile, Layout.of(old), [prod(old)])
+                else _reshaped(VectorBuilder(code, Layout(1, prod(old))), tile, Layout.of(old), [prod(old)])
             )
             return Spread(line, "col" if order == long[-1:] else "row")
         if order == long[::-1] and len(order) == 2 and v.layout.cols % _TRANSPOSED_ROWS == 0:
             return _transposed(v, tile)
-    if _takes_alternate_lanes(kept, long, old, new) and picks is None:
+    if _takes_alternate_elements(kept, long, old, new) and picks is None:
         source = reinterpreted(code, tile, i16) if element == bf16 else tile
         result = v.new(pto.element_type_of(source.type))
         code.emit(pto.TGatherOp.by_pattern(source, result, "P1010" if kept[-1].start else "P0101"))
@@ -164,10 +138,11 @@ def moved(
     return v.gather(tile, places)
 
 
-def _takes_alternate_lanes(
+def _takes_alternate_elements(
     kept: list[Source], long: list[int], old: Sequence[int], new: Sequence[int]
 ) -> bool:
-    before, after = Layout.of(old), Layout.of(new)
+    before = Layout.of(old)
+    after = Layout.of(new)
     whole_rows = list(map(Source, long[:-1]))
     halves = any(kept == [*whole_rows, Source(long[-1], start, 2)] for start in (0, 1))
     return halves and before == (after.rows, 2 * after.cols) and after.cols % 16 == 0

@@ -7,16 +7,16 @@ from typing import Any, Literal, NamedTuple
 from xdsl.dialects.builtin import bf16, f16, f32, i8, i16, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.pto.origins import viewed_value
+from tilewright.analysis.ascend.layout import Layout, round_up
 from tilewright.dialects import pto
 from tilewright.dialects.pto import element_type_of, tile_of
+from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.code import Code, Index
-from tilewright.lowering.pto.layout import Layout, round_up
+from tilewright.lowering.pto.pto_builder import PTOBuilder
 
 
 class Mask(NamedTuple):
-    """Booleans as a comparison gives them: a bit for each lane."""
+    """Booleans as a comparison gives them: a bit for each element."""
 
     bits: SSAValue
     negated: bool = False
@@ -66,12 +66,12 @@ _STOPS: dict[tuple[Attribute, Attribute], Attribute] = {
 }
 
 
-def is_tile(operand: Operand) -> bool:
+def is_buffer(operand: Operand) -> bool:
     return isinstance(operand, SSAValue) and isinstance(operand.type, pto.TileBufType)
 
 
 def is_scalar(operand: Operand) -> bool:
-    return not (is_tile(operand) or isinstance(operand, Mask | Spread))
+    return not (is_buffer(operand) or isinstance(operand, Mask | Spread))
 
 
 def _element(*operands: Operand) -> Attribute:
@@ -82,28 +82,23 @@ def _element(*operands: Operand) -> Attribute:
     return f32 if isinstance(operands[0], float) else i32
 
 
-def allocation_of(tile: SSAValue) -> SSAValue:
-    while parent := viewed_value(tile):
-        tile = parent
-    return tile
-
-
-def retyped(code: Code, tile: SSAValue, **fields: Any) -> SSAValue:
+def retyped(code: PTOBuilder, tile: SSAValue, **fields: Any) -> SSAValue:
     """The bytes of `tile`, seen with other fields of `pto.Tile`."""
     type = pto.TileBufType(tile_of(tile)._replace(**fields))
     return tile if type == tile.type else code.value(pto.TReshapeOp(tile, type))
 
 
-def reinterpreted(code: Code, tile: SSAValue, element: Attribute) -> SSAValue:
+def reinterpreted(code: PTOBuilder, tile: SSAValue, element: Attribute) -> SSAValue:
     """The rows of `tile`, seen as rows of another type."""
     old = tile_of(tile)
-    before, after = pto.byte_width(old.element), pto.byte_width(element)
+    before = pto.byte_width(old.element)
+    after = pto.byte_width(element)
     rows, cols = old.valid
     valid = rows, cols and -(-cols * before // after)
     return retyped(code, tile, element=element, cols=old.cols * before // after, valid=valid)
 
 
-def trimmed(code: Code, tile: SSAValue, rows: Index, cols: Index, **fields: Any) -> SSAValue:
+def trimmed(code: PTOBuilder, tile: SSAValue, rows: Index, cols: Index, **fields: Any) -> SSAValue:
     """`tile` with another valid shape."""
     if isinstance(rows, int) and isinstance(cols, int):
         return retyped(code, tile, valid=(rows, cols), **fields)
@@ -113,7 +108,7 @@ def trimmed(code: Code, tile: SSAValue, rows: Index, cols: Index, **fields: Any)
     return view
 
 
-def part_of_row(code: Code, tile: SSAValue, row: Index, start: Index = 0, length: int = 0) -> SSAValue:
+def part_of_row(code: PTOBuilder, tile: SSAValue, row: Index, start: Index = 0, length: int = 0) -> SSAValue:
     """A window of `length` columns, or of the whole row. Its valid shape is for the caller to set."""
     shape = 1, length or tile_of(tile).cols
     if shape == tile_of(tile).shape:
@@ -121,19 +116,20 @@ def part_of_row(code: Code, tile: SSAValue, row: Index, start: Index = 0, length
     return code.value(pto.SubsetOp(tile, [code.index(row), code.index(start)], shape))
 
 
-def copy(code: Code, source: SSAValue, target: SSAValue) -> None:
+def copy(code: PTOBuilder, source: SSAValue, target: SSAValue) -> None:
     if element_type_of(source.type) == i64:
-        source, target = reinterpreted(code, source, i32), reinterpreted(code, target, i32)
+        source = reinterpreted(code, source, i32)
+        target = reinterpreted(code, target, i32)
     code.emit(pto.TMovOp(source, target))
 
 
-def fill(code: Code, tile: SSAValue, scalar: SSAValue) -> None:
+def fill(code: PTOBuilder, tile: SSAValue, scalar: SSAValue) -> None:
     """All of `tile`, with any gaps between its rows."""
     whole = trimmed(code, tile, *tile_of(tile).shape)
     code.emit(pto.TExpandsOp(scalar, reinterpreted(code, whole, scalar.type)))
 
 
-def emit_in_bands(code: Code, kind: Callable[..., pto.Instruction], *operands: SSAValue) -> None:
+def emit_in_bands(code: PTOBuilder, kind: Callable[..., pto.Instruction], *operands: SSAValue) -> None:
     """An instruction whose rows are independent, on as many of them at a time as the chip takes."""
     rows = tile_of(operands[-1]).valid[0] or 1
     op = kind(*operands)
@@ -145,7 +141,7 @@ def emit_in_bands(code: Code, kind: Callable[..., pto.Instruction], *operands: S
     cut = round_up(rows // 2, _ROWS_IN_A_BAND) if rows > _ROWS_IN_A_BAND else rows // 2
 
     def band(operand: SSAValue, start: int) -> SSAValue:
-        if not is_tile(operand) or (tile := tile_of(operand)).valid[0] != rows:
+        if not is_buffer(operand) or (tile := tile_of(operand)).valid[0] != rows:
             return operand
         shape = tile.rows - cut if start else cut, tile.cols
         return code.value(pto.SubsetOp(operand, [code.index(start), code.index(0)], shape))
@@ -154,10 +150,10 @@ def emit_in_bands(code: Code, kind: Callable[..., pto.Instruction], *operands: S
         emit_in_bands(code, kind, *(band(operand, start) for operand in operands))
 
 
-class Lanes:
+class VectorBuilder:
     """The vector core, working on tiles of one layout."""
 
-    def __init__(self, code: Code, layout: Layout) -> None:
+    def __init__(self, code: PTOBuilder, layout: Layout) -> None:
         self.code = code
         self.layout = layout
 
@@ -191,7 +187,7 @@ class Lanes:
                 return self.compute(pto.TColExpandOp, _element(operand), operand.line)
             return self.compute(pto.TRowExpandOp, _element(operand), self.column(operand.line))
         scalar = self._scalar(operand, element or _element(operand))
-        if is_tile(scalar):
+        if is_buffer(scalar):
             return scalar
         result = self.new(scalar.type)
         fill(self.code, result, scalar)
@@ -201,8 +197,9 @@ class Lanes:
         return self.compute(kind, _element(operand), self.tile(operand))
 
     def binary(self, name: str, a: Operand, b: Operand) -> SSAValue:
-        forms, element = _BINARY[name], _element(a, b)
-        if forms.commutes and (is_scalar(a) or is_tile(b)) and not is_tile(a):
+        forms = _BINARY[name]
+        element = _element(a, b)
+        if forms.commutes and (is_scalar(a) or is_buffer(b)) and not is_buffer(a):
             a, b = b, a
         first = self.tile(a, element)
         if is_scalar(b) and (name, element) == ("sub", i32):
@@ -235,9 +232,12 @@ class Lanes:
 
     def compare(self, a: Operand, mode: str, b: Operand) -> Mask:
         """Floats in any mode, and integers for equality."""
-        element, rows, size = _element(a, b), self.layout.rows, self.layout.width // 8
+        element = _element(a, b)
+        rows = self.layout.rows
+        size = self.layout.width // 8
         type = pto.TileBufType.of("vec", i8, rows, round_up(size, pto.BLOCK_BYTES), (rows, size))
-        first, bits = self.tile(a, element), self.code.value(pto.AllocTileOp(type))
+        first = self.tile(a, element)
+        bits = self.code.value(pto.AllocTileOp(type))
         # The vendor's simulator takes a float within 1e-9 of a scalar to be equal to it.
         if is_scalar(b) and (mode != "eq" or element == i32):
             self.code.emit(pto.TCmpSOp(first, self._scalar(b, element), bits, mode))
@@ -247,7 +247,7 @@ class Lanes:
 
     def at_most(self, a: Operand, b: Operand) -> Mask:
         """For signed integers, which a3 cannot order."""
-        if is_tile(b) and not is_tile(a):
+        if is_buffer(b) and not is_buffer(a):
             return self.compare(self.binary("max", b, a), "eq", b)
         a = self.tile(a)
         return self.compare(self.binary("min", a, b), "eq", a)
@@ -271,7 +271,8 @@ class Lanes:
         if element == bf16:
             halves = [reinterpreted(self.code, self.tile(each, bf16), i16) for each in (a, b)]
             return reinterpreted(self.code, self.select(Mask(mask.bits), *halves), bf16)
-        first, scratch = self.tile(a, element), Lanes(self.code, Layout(1, 16)).new(element)
+        first = self.tile(a, element)
+        scratch = VectorBuilder(self.code, Layout(1, 16)).new(element)
         if is_scalar(b):
             return self.compute(pto.TSelSOp, element, mask.bits, first, scratch, self._scalar(b, element))
         return self.compute(pto.TSelOp, element, mask.bits, first, self.tile(b), scratch)
@@ -290,25 +291,26 @@ class Lanes:
         return reinterpreted(self.code, self.tile(operand), element)
 
     def count(self, start: Index = 0) -> SSAValue:
-        """`start` plus each lane's place in the tile."""
-        whole = Lanes(self.code, Layout(1, self.layout.rows * self.layout.width))
+        """`start` plus each element's place in the tile."""
+        whole = VectorBuilder(self.code, Layout(1, self.layout.rows * self.layout.width))
         line = whole.compute(pto.TCIOp, i32, self.code.cast(start, i32))
         return retyped(self.code, line, **self.layout.type(i32).data._asdict())
 
     def gather(self, source: SSAValue, places: Operand) -> SSAValue:
-        """The elements of `source` at `places`, which must lie within it in every lane, padding included."""
-        element, code = _element(source), self.code
+        """The elements of `source` at `places`, which must all lie within it, padding included."""
+        element = _element(source)
+        code = self.code
         if element == bf16:
             return reinterpreted(code, self.gather(reinterpreted(code, source, i16), places), bf16)
         if element == i8:
-            everything = Lanes(code, Layout(*tile_of(source).shape))
+            everything = VectorBuilder(code, Layout(*tile_of(source).shape))
             halves = everything.convert(trimmed(code, source, *everything.layout), f16)
             return self.convert(self.gather(halves, places), i8)
         if element == i64:
-            pairs = Lanes(code, Layout(self.layout.rows, 2 * self.layout.width))
+            pairs = VectorBuilder(code, Layout(self.layout.rows, 2 * self.layout.width))
             word = pairs.count()
-            lane = pairs.binary("shr", word, 1)
-            moved = pairs.mul(pairs.sub(pairs.gather(self.tile(places), lane), lane), 2)
+            at = pairs.binary("shr", word, 1)
+            moved = pairs.mul(pairs.sub(pairs.gather(self.tile(places), at), at), 2)
             return reinterpreted(
                 code, pairs.gather(reinterpreted(code, source, i32), pairs.add(moved, word)), i64
             )

@@ -1,130 +1,173 @@
-"""The pass from the structured level to `pto`, which splits tiles until memory planning finds room."""
+"""The functions of the PTO module: an entry, and one for each kind of core if the kernel needs both."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import AnyFloat, IntegerType, ModuleOp, f64
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr, UnitAttr, i32, i64
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.analysis.flow import operations, terminator
-from tilewright.dialects import pto, tt, tts
-from tilewright.dialects.shapes import element_of, shape_of
-from tilewright.dtypes import DTYPES
-from tilewright.errors import CompileError
-from tilewright.lowering.pto.double_buffer import double_buffer, take_loops
-from tilewright.lowering.pto.functions import lower_kernel
-from tilewright.lowering.pto.layout import words_in
-from tilewright.lowering.pto.prepare.addresses import remove_addresses
-from tilewright.lowering.pto.prepare.combining import expand_combiners
-from tilewright.lowering.pto.prepare.simplify import simplify
-from tilewright.lowering.pto.prepare.split import split_tiles
-from tilewright.lowering.pto.prepare.views import prepare_accesses
-from tilewright.lowering.pto.prepare.workspace import WORD, Workspace
-from tilewright.syntax.diagnostics import error_at, source_position
-from tilewright.transforms.cleanup import clean_up
-from tilewright.transforms.pointers.addresses import ACCESSES as POINTER_ACCESSES
-from tilewright.transforms.pto.plan_memory import PlanMemoryPass
+from tilewright.analysis.ascend.contract import GRID_ARGUMENTS, HOST_ATTRIBUTE, SIGNAL_WORDS, Contract
+from tilewright.analysis.ascend.kernels import functions_by_core
+from tilewright.analysis.ascend.layout import WORD
+from tilewright.dialects import ascend, pto, tt, tts
+from tilewright.dialects.tts.index_lists import Index
+from tilewright.lowering.pto import accesses, cube, messages, reductions
+from tilewright.lowering.pto.function_lowering import FunctionLowering, scalar_type
+from tilewright.lowering.pto.pipes import PipeEnd, open_pipe
+from tilewright.lowering.pto.pto_builder import PTOBuilder
+from tilewright.lowering.pto.vector import Rule, VectorLowering
 
-# In words: no memory on the chip holds a larger tile, and smaller ones are not worth an instruction.
-_LARGEST_TILE, _SMALLEST_CHUNK = 1 << 15, 1 << 8
+_Parameters = list[tuple[str | None, Attribute]]
+
+# The ops on the vector core that neither compute element by element nor move elements.
+_VECTOR_RULES: dict[type[Operation], Rule] = {
+    tts.ReadOp: accesses.lower_read,
+    tts.WriteOp: accesses.lower_write,
+    tts.AtomicRMWOp: accesses.lower_atomic,
+    tts.AtomicCASOp: accesses.lower_atomic,
+    tt.ReduceOp: reductions.lower_reduce,
+    tt.HistogramOp: reductions.lower_histogram,
+    tt.PrintOp: messages.lower_print,
+    tt.AssertOp: messages.lower_assert,
+    ascend.SendOp: cube.lower_send,
+    ascend.ReceiveOp: cube.lower_receive,
+}
+
+
+class _ModuleLowering:
+    def __init__(self, module: ModuleOp) -> None:
+        self._arch = pto.arch_of(module)
+        self._parts = functions_by_core(module)
+        self._contract = Contract.of(module)
+        core, self._kernel = next(iter(self._parts.items()))
+        name = self._kernel.sym_name.data
+        self._name = name.removesuffix(f"_{core}") if self._contract.cores == "mixed" else name
+        pipes = {way: ascend.recorded(module, name, ascend.Pipe) for way, name in ascend.PIPES.items()}
+        self._pipes = {direction: pipe for direction, pipe in pipes.items() if pipe}
+        self._words = self._contract.workspace_bytes // WORD.size
+        self._argument_count = self._contract.kernel_arguments + len(self._contract.derived_from)
+        arguments = self._kernel.body.block.args[: self._argument_count]
+        self._parameters: _Parameters = [(each.name_hint, scalar_type(each.type)) for each in arguments]
+        self._parameters += [(name, i32) for name in GRID_ARGUMENTS]
+        self._parameters += [("workspace", pto.PtrType(WORD))] * bool(self._words)
+
+    def functions(self) -> list[func.FuncOp]:
+        if self._contract.cores == "mixed":
+            functions = [self._for_core(core, f"{self._name}_{core}") for core in ("cube", "vector")]
+            functions.append(self._caller(functions))
+        else:
+            functions = [self._for_core(self._contract.cores, self._name)]
+        functions[-1].attributes |= {pto.ENTRY_ATTRIBUTE: UnitAttr(), pto.MAY_ALIAS_ATTRIBUTE: UnitAttr()}
+        ascend.record(functions[-1], HOST_ATTRIBUTE, self._contract)
+        return functions
+
+    def _open(self, name: str, parameters: _Parameters) -> tuple[func.FuncOp, PTOBuilder]:
+        body = Block(arg_types=[type for _, type in parameters])
+        for argument, (hint, _) in zip(body.args, parameters):
+            argument.name_hint = hint
+        function = func.FuncOp(name, (body.arg_types, ()), Region(body))
+        function.location = self._kernel.location
+        return function, PTOBuilder(body, self._kernel, self._arch)
+
+    def _caller(self, callees: Sequence[func.FuncOp]) -> func.FuncOp:
+        signals: _Parameters = [("ffts", MemRefType(i64, [SIGNAL_WORDS]))] * (self._arch == "a3")
+        function, code = self._open(self._name, self._parameters + signals)
+        if signals:
+            code.emit(pto.SetFFTsOp(function.args[-1]))
+        for callee in callees:
+            code.emit(func.CallOp(callee.sym_name.data, function.args[: len(self._parameters)], []))
+        code.emit(func.ReturnOp())
+        return function
+
+    def _for_core(self, core: str, name: str) -> func.FuncOp:
+        function, code = self._open(name, self._parameters)
+        function.attributes[pto.KERNEL_KIND_ATTRIBUTE] = pto.KernelKindAttr(core)
+        share = None
+        if self._words:
+            start = code.mul(code.index(code.value(pto.GetBlockIdxOp())), self._words)
+            share = code.value(pto.AddPtrOp(function.args[-1], code.index(start)))
+        receivers = {pto.CUBE_TO_VECTOR: f"{self._name}_vector", pto.VECTOR_TO_CUBE: f"{self._name}_cube"}
+        ends = {
+            direction: open_pipe(code, direction, pipe, core, receivers[direction], share)
+            for direction, pipe in self._pipes.items()
+        }
+        count = self._argument_count
+        arguments = [*function.args[:count], share]
+        grid = function.args[count:][: len(GRID_ARGUMENTS)]
+
+        def run(part: tt.FuncOp | None) -> None:
+            if part is not None:
+                self._run_programs(self._core(code, part, arguments, ends), part, grid)
+
+        if core == "cube" or not self._pipes:
+            run(self._parts[core])
+        else:
+            is_first = code.compare(code.index(code.value(pto.GetSubBlockIdxOp())), "eq", 0)
+            second = self._parts.get("second_vector")
+            code.branch(is_first, lambda: run(self._parts["vector"]), lambda: run(second))
+        code.emit(func.ReturnOp())
+        return function
+
+    def _core(
+        self,
+        code: PTOBuilder,
+        part: tt.FuncOp,
+        arguments: Sequence[SSAValue | None],
+        ends: dict[int, PipeEnd],
+    ) -> FunctionLowering:
+        given: dict[SSAValue, SSAValue] = {
+            old: new for old, new in zip(part.body.block.args, arguments) if new
+        }
+        is_cube = part is self._parts.get("cube")
+        core = cube.CubeLowering(code, given) if is_cube else VectorLowering(code, given, _VECTOR_RULES)
+        core.pipes = ends
+        return core
+
+    def _run_programs(self, core: FunctionLowering, part: tt.FuncOp, grid: Sequence[SSAValue]) -> None:
+        """Programs are numbered with z fastest, and the blocks take their groups in turn."""
+        code = core.code
+        size = self._contract.group_size
+        x, y, z = map(code.index, grid)
+        plane = code.mul(y, z)
+        total = code.mul(x, plane)
+        block = code.index(code.value(pto.GetBlockIdxOp()))
+        step: Index = size
+        if self._contract.most_blocks == 1:
+            first = code.mul(block, total)
+        else:
+            first = code.mul(block, size)
+            step = code.mul(code.index(code.value(pto.GetBlockNumOp())), size)
+        with code.loop(first, total, step) as number:
+            ids = code.div(number, plane), code.rem(code.div(number, z), y), code.rem(number, z)
+            core.program = [code.cast(each, i32) for each in ids]
+            core.grid = list(grid)
+            core.run(part.body.block)
 
 
 @dataclass(frozen=True)
-class StructuredToPTOPass(ModulePass):
-    """Replace the module's kernel by `pto` functions that fit, and have no addresses or flags yet."""
+class AscendToPTOPass(ModulePass):
+    """Write each core's function in `pto`, in a loop over the block's programs. Tensors become tiles.
 
-    name = "tts-to-pto"
+    The tiles have no addresses yet, and there are no flags.
 
-    arch: str = "a3"
+    ```mlir
+    %a = tts.read %view : !tts.view<tensor<64xf32>>
+    %b = arith.addf %a, %a : tensor<64xf32>
+    // becomes
+    %a = pto.alloc_tile : !pto.tile_buf<vec, 1x64xf32>
+    pto.tload ins(%part) outs(%a)
+    %b = pto.alloc_tile : !pto.tile_buf<vec, 1x64xf32>
+    pto.tadd ins(%a, %a) outs(%b)
+    ```
+    """
+
+    name = "ascend-to-pto"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if self.arch not in pto.ARCHES:
-            raise CompileError(f"the chip must be one of {', '.join(pto.ARCHES)}, not {self.arch}")
-        kernel = _kernel_of(op)
-        simplify(kernel)
-        clean_up(kernel)
-        _refuse_unfit_types(kernel)
-        lowered = self._fitted(kernel, remove_addresses(kernel))
+        functions = _ModuleLowering(op).functions()
+        op.attributes = {pto.ARCH_ATTRIBUTE: StringAttr(pto.arch_of(op))}
         op.body.detach_block(0)
-        lowered.body.move_blocks(op.body)
-        op.attributes = lowered.attributes
-
-    def _fitted(self, kernel: tt.FuncOp, derived_from: Sequence[int]) -> ModuleOp:
-        largest = max((words_in(type) for op in operations(kernel) for type in op.result_types), default=0)
-        limit = min(largest, _LARGEST_TILE)
-        while True:
-            module = self._lowered(kernel.clone(), limit if limit < largest else None, derived_from)
-            loops = take_loops(module)
-            if (overflow := _overflow(module)) is None:
-                break
-            if (limit := limit // 2) < _SMALLEST_CHUNK:
-                raise overflow
-        return _double_buffered(module, loops)
-
-    def _lowered(self, kernel: tt.FuncOp, limit: int | None, derived_from: Sequence[int]) -> ModuleOp:
-        body = kernel.body.block
-        workspace = Workspace(body.insert_arg(tt.PointerType(WORD), len(body.args)))
-        if limit is not None:
-            split_tiles(kernel, limit, workspace)
-            clean_up(kernel)
-        prepare_accesses(kernel)
-        expand_combiners(kernel)
-        clean_up(kernel)
-        module = lower_kernel(kernel, self.arch, workspace, derived_from)
-        clean_up(module)
-        return module
-
-
-def _overflow(module: ModuleOp) -> CompileError | None:
-    try:
-        PlanMemoryPass().apply(Context(), module.clone())
-    except CompileError as error:
-        return error
-    return None
-
-
-def _double_buffered(module: ModuleOp, loops: list[int]) -> ModuleOp:
-    """All `loops` if there is room, or else the first half of them, and so on."""
-    while loops:
-        double_buffer(doubled := module.clone(), loops)
-        if _overflow(doubled) is None:
-            return doubled
-        loops = loops[: len(loops) // 2]
-    return module
-
-
-def _kernel_of(module: ModuleOp) -> tt.FuncOp:
-    kernels = [op for op in module.walk() if isinstance(op, tt.FuncOp) and op.is_public and op.body.blocks]
-    if not kernels:
-        raise CompileError("the module has no public tt.func to compile")
-    if len(kernels) > 1:
-        raise error_at(kernels[1], "is a second kernel: compile each for Ascend from a module of its own")
-    _require_structured(kernels[0])
-    if (end := terminator(kernels[0].body.block)).operands:
-        raise error_at(end, "returns values, which a kernel cannot")
-    return kernels[0]
-
-
-def _require_structured(kernel: tt.FuncOp) -> None:
-    for op in operations(kernel):
-        if op.successors or isinstance(op, (*POINTER_ACCESSES, tt.CallOp)):
-            raise error_at(op, "is above the structured level: run the earlier passes of the Ascend pipeline")
-
-
-def _refuse_unfit_types(kernel: tt.FuncOp) -> None:
-    arguments = kernel.body.block.args
-    if tensor := next((each for each in arguments if shape_of(each.type)), None):
-        raise error_at(kernel, f"takes a {tensor.type}, which a host cannot pass")
-    # A constant has lost its place in the source, so its user's is given. That op may be one that we made.
-    users = [(op, op.operands) for op in operations(kernel) if not isinstance(op, tts.ViewOp)]
-    for op, values in (*users, (kernel, arguments)):
-        if any(element_of(value.type) in (f64, tt.PointerType(f64)) for value in values):
-            raise CompileError("this needs f64, which no unit of an Ascend core has", source_position(op))
-        for type in (value.type for value in values):
-            element = element_of(type.tile if isinstance(type, tts.ViewType) else type)
-            is_data = isinstance(element, AnyFloat | IntegerType | tt.PointerType)
-            while isinstance(element, tt.PointerType):
-                element = element.pointee
-            if is_data and str(element) not in DTYPES:
-                raise CompileError(f"{element} is not supported on Ascend", source_position(op))
+        op.body.add_block(Block(functions))

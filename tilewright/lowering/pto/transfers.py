@@ -1,8 +1,8 @@
 """Moving rows between global memory and vector tiles by DMA.
 
 A DMA moves whole runs of consecutive elements, to or from the start of a tile's rows. Anything else about a
-row (a stride, a start that is not its first lane) is done by moving each element as a run of its own, in one
-instruction, and rearranging on the chip.
+row (a stride, a start that is not its first element) is done by moving each element as a run of its own, in
+one instruction, and rearranging on the chip.
 """
 
 from dataclasses import dataclass
@@ -12,17 +12,26 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
+from tilewright.analysis.ascend.layout import Layout
 from tilewright.dialects import pto
-from tilewright.lowering.pto.code import Code, Condition, Index
-from tilewright.lowering.pto.layout import Layout
-from tilewright.lowering.pto.tiles import Lanes, Operand, Spread, copy, part_of_row, reinterpreted, trimmed
+from tilewright.dialects.tts.index_lists import Index
+from tilewright.lowering.pto.pto_builder import Condition, PTOBuilder
+from tilewright.lowering.pto.tiles import (
+    Operand,
+    Spread,
+    VectorBuilder,
+    copy,
+    part_of_row,
+    reinterpreted,
+    trimmed,
+)
 
 # Each spaced element takes a block of its own on its way, so a row goes in parts of this many.
 _SPACED_AT_ONCE = 256
 
 
 class Row(NamedTuple):
-    """Lane `i`, for `start <= i < stop`, is at `offset + i * stride`."""
+    """Element `i`, for `start <= i < stop`, is at `offset + i * stride`."""
 
     offset: Index
     stride: Index
@@ -31,7 +40,7 @@ class Row(NamedTuple):
 
 
 def global_view(
-    code: Code, pointer: SSAValue, offset: Index, shape: list[Index], strides: list[Index]
+    code: PTOBuilder, pointer: SSAValue, offset: Index, shape: list[Index], strides: list[Index]
 ) -> SSAValue:
     if offset != 0:
         pointer = code.value(pto.AddPtrOp(pointer, code.index(offset)))
@@ -44,11 +53,11 @@ def global_view(
 class Transfer:
     """One direction of travel between a pointer and a tile of its element type."""
 
-    code: Code
+    code: PTOBuilder
     pointer: SSAValue
     tile: SSAValue
     pad: str | None = None
-    """What a load leaves in the lanes that it does not reach: "zero", "min" or "max". A store has none."""
+    """What a load leaves in the elements that it does not reach: "zero", "min" or "max". A store has none."""
     adds: bool = False
 
     @property
@@ -57,7 +66,8 @@ class Transfer:
 
     def block(self, tile: SSAValue, offset: Index, rows: Index, cols: Index, pitch: Index) -> None:
         """The top left of `tile`, whose rows are `pitch` apart in memory. A load pads all the rest."""
-        code, capacity = self.code, pto.tile_of(tile).shape
+        code = self.code
+        capacity = pto.tile_of(tile).shape
         view = global_view(code, self.pointer, offset, [rows, cols], [pitch, 1])
         if self.pad is None:
             code.emit(pto.TStoreOp(trimmed(code, tile, rows, cols), view, atomic_add=self.adds))
@@ -78,20 +88,23 @@ class Transfer:
         return self.code.all(self.code.compare(row.stride, "eq", 1), self.code.compare(row.start, "eq", 0))
 
     def run(self, number: Index, row: Row) -> None:
-        """Row `number` of the tile, which has a lane, and for which `is_run` holds."""
+        """Row `number` of the tile, which has an element, and for which `is_run` holds."""
         self.block(part_of_row(self.code, self.tile, number), row.offset, 1, row.stop, row.stop)
 
     def spaced(self, number: Index, row: Row) -> None:
         """Row `number` of the tile, with any stride and bounds. A load pads only the parts it reaches."""
-        code, pitch = self.code, pto.tile_of(self.tile).cols
+        code = self.code
+        pitch = pto.tile_of(self.tile).cols
         length = gcd(pitch, _SPACED_AT_ONCE)
-        v = Lanes(code, Layout(1, length))
-        # A DMA only steps forwards. With a stride of zero all lanes are one element, and the last counts.
-        forwards, stands = code.compare(0, "slt", row.stride), code.compare(row.stride, "eq", 0)
+        v = VectorBuilder(code, Layout(1, length))
+        # A DMA only steps forwards. With a stride of zero all elements are one element, and the last counts.
+        forwards = code.compare(0, "slt", row.stride)
+        stands = code.compare(row.stride, "eq", 0)
         distance = code.max(code.max(row.stride, code.sub(0, row.stride)), 1)
         direction = code.choose(forwards, 1, code.choose(stands, 0, -1))
         with code.loop(0, pitch, length) as base:
-            start, stop = code.max(code.sub(row.start, base), 0), code.min(code.sub(row.stop, base), length)
+            start = code.max(code.sub(row.start, base), 0)
+            stop = code.min(code.sub(row.stop, base), length)
             with code.when(code.compare(start, "slt", stop)):
                 first = code.choose(forwards, start, code.sub(stop, 1))
                 count = code.choose(stands, 1, code.sub(stop, start))
@@ -99,25 +112,28 @@ class Transfer:
                 offset = code.add(row.offset, code.mul(code.add(base, first), row.stride))
                 part = trimmed(code, part_of_row(code, self.tile, number, base, length), 1, length)
                 if self.pad is None:
-                    lanes = v.add(v.mul(v.count(), self._word(direction)), self._word(first))
-                    spread = Spread(v.clamp(lanes, 0, length - 1), "row")
-                    self.block(Lanes(code, Layout(length, 1)).gather(part, spread), offset, count, 1, step)
+                    counts = v.add(v.mul(v.count(), self._word(direction)), self._word(first))
+                    spread = Spread(v.clamp(counts, 0, length - 1), "row")
+                    self.block(
+                        VectorBuilder(code, Layout(length, 1)).gather(part, spread), offset, count, 1, step
+                    )
                 else:
                     # The extra row is never loaded, so it has the padding.
-                    blocks = Lanes(code, Layout(length + 1, 1)).new(pto.element_type_of(part.type))
+                    blocks = VectorBuilder(code, Layout(length + 1, 1)).new(pto.element_type_of(part.type))
                     self.block(blocks, offset, count, 1, step)
-                    lanes = v.count()
+                    counts = v.count()
                     live = v.compare(
-                        v.clamp(lanes, self._word(start), self._word(code.sub(stop, 1))), "eq", lanes
+                        v.clamp(counts, self._word(start), self._word(code.sub(stop, 1))), "eq", counts
                     )
                     rows = v.select(
-                        live, v.mul(v.sub(lanes, self._word(first)), self._word(direction)), length
+                        live, v.mul(v.sub(counts, self._word(first)), self._word(direction)), length
                     )
                     copy(code, v.gather(blocks, v.mul(rows, pto.tile_of(blocks).cols)), part)
 
     def _reachable(self, distance: Index, count: Index) -> Index:
         """The stride for `count` elements. A launch in which one DMA cannot reach them is stopped."""
-        code, largest = self.code, self.largest_stride
+        code = self.code
+        largest = self.largest_stride
         is_near = code.compare(distance, "sle", largest)
         if is_near is True:
             return distance

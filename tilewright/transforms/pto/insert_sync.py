@@ -15,9 +15,9 @@ from tilewright.analysis.pto.footprints import Footprints
 from tilewright.analysis.pto.hazards import Hazards
 from tilewright.analysis.pto.origins import Loop, Origins, callees_first, enclosing_ops
 from tilewright.dialects import pto
+from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.pto.ordering import FIRST_ACCESS_BIT, Flag, Ordering, Step, carried_flags
-from tilewright.transforms.pto.rewriting import located_at
 
 # A flag that is awaited at once needs its id for no time at all, so all such flags share one.
 _MOMENTARY_ID = 0
@@ -93,7 +93,8 @@ class _Synchroniser:
         return self._ordering.barrier(op, "PIPE_ALL", blocks)
 
     def _insert(self, ops: list[Operation], point: InsertPoint, origin: Operation) -> None:
-        located_at(origin, ops)
+        for op in ops:
+            op.location = origin.location
         parent = point.block.parent_op()
         if ops and self._core and parent and pto.core_kind(parent) is None:
             section = pto.SectionCubeOp if self._core == "cube" else pto.SectionVectorOp
@@ -163,7 +164,8 @@ def _drain(function: func.FuncOp) -> bool:
     stores_only = spelled == _TAIL_HINTS[-1]
     route = "PIPE_MTE3", "PIPE_S", _MOMENTARY_ID
     tail = [pto.SetFlagOp(*route), pto.WaitFlagOp(*route)] if stores_only else [pto.BarrierOp()]
-    Rewriter.insert_op(located_at(end, tail), InsertPoint.before(end))
+    for op in tail:
+        TileBuilder(end).insert(op)
     return not stores_only
 
 
@@ -174,12 +176,23 @@ def _separate_calls(calls: list[func.CallOp], busy: dict[str, bool], origins: Or
         followed = any(core == later or None in (core, later) for later in cores[position + 1 :])
         repeated = any(isinstance(outer, Loop) for outer in enclosing_ops(call))
         if not busy[call.callee.string_value()] and (followed or repeated):
-            Rewriter.insert_op(located_at(call, [pto.BarrierOp()]), InsertPoint.after(call))
+            TileBuilder(call).after(call).insert(pto.BarrierOp())
 
 
 @dataclass(frozen=True)
 class InsertSyncPass(ModulePass):
-    """Order conflicting accesses with flags and barriers. A function with flags of its own is left alone."""
+    """Order conflicting accesses with flags and barriers. A function with flags of its own is left alone.
+
+    ```mlir
+    pto.tload ins(%part) outs(%a)
+    pto.texp ins(%a) outs(%b)
+    // becomes
+    pto.tload ins(%part) outs(%a)
+    pto.set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>]
+    pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>]
+    pto.texp ins(%a) outs(%b)
+    ```
+    """
 
     name = "pto-insert-sync"
 

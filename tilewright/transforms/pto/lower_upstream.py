@@ -1,10 +1,11 @@
 """Narrow the upstream MLIR in a PTO module to the few ops that the other passes and the engine know."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import cf, scf
-from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IndexType, IntegerType, ModuleOp, VectorType, i16
+from xdsl.dialects import affine, cf, scf
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, ModuleOp, VectorType, i16
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -15,14 +16,16 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from tilewright.dialects import pto
 from tilewright.dialects.upstream import arith
+from tilewright.errors import CompileError
 from tilewright.limits import MAX_NESTING
-from tilewright.rewriting import TileBuilder
+from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.control_flow import moved_body
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.pto.rewriting import located_at
+from tilewright.transforms.numerics.bitwise import high_product
+from tilewright.transforms.numerics.expression import Expr, Site
 from tilewright.transforms.structure_control_flow import structure_control_flow
 
 _KEPT = {
@@ -52,58 +55,73 @@ def _expand(b: TileBuilder, expression: AffineExpr, operands: list[SSAValue], di
     return b.binary(_AFFINE_OPS[expression.kind], lhs, rhs)
 
 
-def _inline(op: Operation, region: Region) -> None:
-    """Put what `region` does and yields in the place of `op`."""
+@rewrites(affine.ApplyOp)
+def expand_affine(b: TileBuilder, op: affine.ApplyOp) -> SSAValue:
+    return _expand(b, op.map.data.results[0], list(op.operands), op.map.data.num_dims)
+
+
+def _inlined(b: TileBuilder, op: Operation, region: Region) -> Sequence[SSAValue]:
+    """Move what a region of `op` does to the builder's place. Gives what it yields."""
     end = region.block.last_op
     if not isinstance(end, scf.YieldOp) or end.operand_types != op.result_types or region.block.args:
-        raise error_at(op, "must end each body in an scf.yield of its results")
-    results = list(end.operands)
-    Rewriter.erase_op(end)
-    Rewriter.inline_block(region.block, InsertPoint.before(op))
-    Rewriter.replace_op(op, [], results)
+        raise CompileError("must end each body in an scf.yield of its results")
+    return moved_body(region)(b)
 
 
-def _switch_as_branches(op: scf.IndexSwitchOp) -> Region:
+@rewrites(scf.ExecuteRegionOp)
+def inline_region(b: TileBuilder, op: Operation) -> Sequence[SSAValue]:
+    return _inlined(b, op, op.regions[0])
+
+
+@rewrites(scf.IndexSwitchOp)
+def switch_as_branches(b: TileBuilder, op: scf.IndexSwitchOp) -> Sequence[SSAValue]:
     if len(op.case_regions) > MAX_NESTING:
-        raise error_at(op, f"has more than {MAX_NESTING} cases, the limit")
+        raise CompileError(f"has more than {MAX_NESTING} cases, the limit")
     otherwise = op.detach_region(op.default_region)
     for case in reversed(op.cases.get_values()):
-        b = TileBuilder(op).at_end(block := Block())
+        inner = b.at_end(block := Block())
         taken = op.detach_region(op.regions[-1])
-        branch = b.insert(scf.IfOp(b.compare("eq", op.operands[0], case), op.result_types, taken, otherwise))
-        block.add_ops(located_at(op, [scf.YieldOp(*branch.results)]))
+        is_taken = inner.compare("eq", op.operands[0], case)
+        branch = inner.insert(scf.IfOp(is_taken, op.result_types, taken, otherwise))
+        inner.insert(scf.YieldOp(*branch.results))
         otherwise = Region(block)
-    return otherwise
+    return _inlined(b, op, otherwise)
 
 
-def _switch_as_jumps(op: cf.SwitchOp) -> None:
+@rewrites(cf.SwitchOp)
+def switch_as_jumps(b: TileBuilder, op: cf.SwitchOp) -> Sequence[SSAValue]:
     """One block for each case, which tests for it and else goes on to the next."""
-    block, region = op.parent, op.parent_region()
-    assert block is not None and region is not None
+    region = op.parent_region()
+    assert region is not None
     cases = op.case_values.get_values() if op.case_values else ()
     edges = [*zip(op.case_blocks, op.case_operand), (op.default_block, op.default_operands)]
     if any(target.arg_types != values.types for target, values in edges):
-        raise error_at(op, "must pass what its successors take")
+        raise CompileError("must pass what its successors take")
     for case, edge in zip(cases, edges):
-        b = TileBuilder(op).at_end(block)
         region.add_block(block := Block())
         b.insert(cf.ConditionalBranchOp(b.compare("eq", op.flag, case), *edge, block, ()))
-    TileBuilder(op).at_end(block).insert(cf.BranchOp(op.default_block, *op.default_operands))
-    Rewriter.erase_op(op)
+        b = b.at_end(block)
+    b.insert(cf.BranchOp(op.default_block, *op.default_operands))
+    return []
 
 
-def _in_two_words(op: Operation) -> list[SSAValue]:
-    """The low word of a sum or a product, and then its carry or its high word."""
-    b = TileBuilder(op)
-    if isinstance(op, arith.AddUIExtendedOp):
-        total = b.add(op.lhs, op.rhs)
-        return [total, b.compare("ult", total, op.lhs)]
-    # Few kernels need this, and the numerics passes are slow to import.
-    from tilewright.transforms.numerics.bitwise import high_product
-    from tilewright.transforms.numerics.expression import Expr, Site
+@rewrites(arith.AddUIExtendedOp)
+def sum_and_carry(b: TileBuilder, op: arith.AddUIExtendedOp) -> list[SSAValue]:
+    _require_known(op)
+    total = b.add(op.lhs, op.rhs)
+    return [total, b.compare("ult", total, op.lhs)]
 
+
+@rewrites(arith.MulExtendedBase)
+def product_in_two_words(b: TileBuilder, op: Operation) -> list[SSAValue]:
+    _require_known(op)
     factors = (Expr(operand, Site(b)) for operand in op.operands)
     return [b.mul(*op.operands), high_product(*factors, signed=isinstance(op, arith.MulSIExtendedOp)).value]
+
+
+UPSTREAM_EXPANSIONS = PatternSet(
+    expand_affine, inline_region, switch_as_branches, sum_and_carry, product_in_two_words
+)
 
 
 def _has_place(type: Attribute) -> bool:
@@ -127,27 +145,23 @@ def _require_known(op: Operation) -> None:
 
 @dataclass(frozen=True)
 class LowerUpstreamPass(ModulePass):
-    """Rewrite `cf`, `scf.index_switch`, `scf.execute_region`, `affine.apply` and the `arith` ops with two
-    results, and refuse foreign ops."""
+    """Leave only the upstream ops that the later passes know, and refuse foreign ones.
+
+    It rewrites `cf`, `scf.index_switch`, `scf.execute_region`, `affine.apply` and the `arith` ops with two
+    results.
+
+    ```mlir
+    %at = affine.apply affine_map<(d0) -> (d0 * 4)>(%i)
+    // becomes
+    %at = arith.muli %i, %c4 : index
+    ```
+    """
 
     name = "pto-lower-upstream"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for switch in [inner for inner in op.walk() if isinstance(inner, cf.SwitchOp)]:
-            _switch_as_jumps(switch)
+        apply_patterns(op, switch_as_jumps)
         structure_control_flow(op)
-        for inner in list(op.body.walk()):
-            if isinstance(inner, scf.IndexSwitchOp):
-                _inline(inner, _switch_as_branches(inner))
-            elif inner.name == "scf.execute_region":
-                _inline(inner, inner.regions[0])
-            elif inner.name == "affine.apply" and isinstance(map := inner.properties["map"], AffineMapAttr):
-                value = _expand(
-                    TileBuilder(inner), map.data.results[0], list(inner.operands), map.data.num_dims
-                )
-                Rewriter.replace_op(inner, [], [value])
-            elif isinstance(inner, arith.AddUIExtendedOp | arith.MulExtendedBase):
-                _require_known(inner)
-                Rewriter.replace_op(inner, [], _in_two_words(inner))
-            elif inner.parent:
-                _require_known(inner)
+        apply_patterns(op, UPSTREAM_EXPANSIONS)
+        for inner in op.body.walk():
+            _require_known(inner)

@@ -217,14 +217,16 @@ class Ordering:
 
     def _most_urgent(self, step: Step, pending: Pending, loop: Loop | None) -> tuple[Access, Access] | None:
         """An unordered conflict. The latest across pipes comes first: its flag may order others too."""
-        best, best_rank = None, (False, 0, 0)
+        best = None
+        best_rank = (False, 0, 0)
         for access, lacking in step.accesses:
             unordered = self._resolve(lacking, pending)
             for among in (unordered & self._others[access.pipe], unordered):
                 if earlier := self._hazards.latest_conflict(access, among, loop):
                     rank = (earlier.pipe != access.pipe, earlier.bit, -access.bit)
                     if rank > best_rank:
-                        best, best_rank = (earlier, access), rank
+                        best = (earlier, access)
+                        best_rank = rank
                     break
         return best
 

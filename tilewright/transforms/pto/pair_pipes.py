@@ -40,7 +40,8 @@ def _settle_splitting(ends: list[pto.PipeInitOp]) -> None:
     for transfer in (transfer for end in ends for transfer in _transfers(end)):
         whole = transfer.split.value.data == pto.NO_SPLIT
         if witness is None:
-            witness, nosplit = transfer, whole
+            witness = transfer
+            nosplit = whole
         elif whole != nosplit:
             raise error_at(
                 transfer,
@@ -86,7 +87,8 @@ def _check_buffers(end: pto.PipeInitOp, reserved: ReservedBuffers) -> None:
             if (size := rows * cols * pto.byte_width(tile.element) * (2 if halved else 1)) > slot_size:
                 raise error_at(transfer, f"moves {size} bytes through a pipe whose slots have {slot_size}")
     for direction, address in end.consumer_buffers.items():
-        buffer, space = reserved.behind(address), pto.CONSUMER_SPACES[direction]
+        buffer = reserved.behind(address)
+        space = pto.CONSUMER_SPACES[direction]
         if buffer and buffer.space.data != space:
             raise error_at(
                 end, f"delivers to {space} memory, but {buffer.buffer_name} is in {buffer.space.data}"
@@ -132,7 +134,14 @@ def _find_pipes(ends: list[pto.PipeInitOp], reserved: ReservedBuffers) -> list[l
 
 @dataclass(frozen=True)
 class PairPipesPass(ModulePass):
-    """Check that the ends of each pipe agree, and fill in their `nosplit` and `flag_base`."""
+    """Check that the ends of each pipe agree, and fill in their `nosplit` and `flag_base`.
+
+    ```mlir
+    %pipe = pto.initialize_l2l_pipe {dir_mask = 1, slot_size = 1024, slot_num = 8}(%fifo)
+    // becomes, at both ends
+    %pipe = pto.initialize_l2l_pipe {dir_mask = 1, ..., flag_base = 0, nosplit = true}(%fifo)
+    ```
+    """
 
     name = "pto-pair-pipes"
 
@@ -145,7 +154,8 @@ class PairPipesPass(ModulePass):
         }
         if not function_of:
             return
-        reserved, origins = ReservedBuffers(op), Origins(op)
+        reserved = ReservedBuffers(op)
+        origins = Origins(op)
         taken: dict[str, set[int]] = defaultdict(set)
         pipes = _find_pipes(list(function_of), reserved)
         for ends in sorted(pipes, key=lambda ends: all(end.flag_base is None for end in ends)):

@@ -27,7 +27,14 @@ def refuse_faults(op: Operation, arch: str) -> None:
 
 @dataclass(frozen=True)
 class SelectTargetPass(ModulePass):
-    """Record the chip in the module, and hold every op to its rules. By default, the module's own, or a3."""
+    """Record the chip in the module, and hold every op to its rules. By default, the module's own, or a3.
+
+    ```mlir
+    module { ... }
+    // becomes
+    module attributes {pto.target_arch = "a3"} { ... }
+    ```
+    """
 
     name = "pto-select-target"
 
@@ -54,7 +61,13 @@ class SelectTargetPass(ModulePass):
 
 @dataclass(frozen=True)
 class CheckLevelPass(ModulePass):
-    """Hold a module to a level of `ptoas`: at level3 it gives every address itself, and below that none."""
+    """Hold a module to a level of `ptoas`: at level3 it gives every address itself, and below that none.
+
+    ```mlir
+    %a = pto.alloc_tile : !pto.tile_buf<vec, 1x64xf32>
+    // error, at level3: 'pto.alloc_tile' needs an addr at level3
+    ```
+    """
 
     name = "pto-check-level"
 
@@ -74,7 +87,13 @@ class CheckLevelPass(ModulePass):
 
 @dataclass(frozen=True)
 class CheckAddressesPass(ModulePass):
-    """Refuse constant tile addresses that are misaligned or past the end of their memory."""
+    """Refuse constant tile addresses that are misaligned or past the end of their memory.
+
+    ```mlir
+    %a = pto.alloc_tile addr = %c16 : !pto.tile_buf<vec, 1x64xf32>
+    // error: 'pto.alloc_tile' is misaligned: its address, 16, is not a whole number of 32-byte blocks
+    ```
+    """
 
     name = "pto-check-addresses"
 
@@ -83,6 +102,7 @@ class CheckAddressesPass(ModulePass):
         for inner in op.walk():
             if not isinstance(inner, pto.AllocTileOp | pto.PointerCastOp | pto.TAssignOp) or not inner.addr:
                 continue
-            tile, address = pto.tile_of(inner.result), pto.constant_of(inner.addr)
+            tile = pto.tile_of(inner.result)
+            address = pto.constant_of(inner.addr)
             if address is not None and (fault := pto.placement_fault(arch, tile.space, address, tile.size)):
                 raise error_at(inner, f"is {fault}")

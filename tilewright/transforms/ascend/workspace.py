@@ -1,24 +1,20 @@
 """Tensors that wait in a block's share of global memory, as the vector buffer has no room for them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import AnyFloat, IntegerType, f32, i32, i64
+from xdsl.dialects.builtin import AnyFloat, IntegerType, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.ascend.layout import WORD, row_major_strides, workspace_words
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_type, with_element
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.layout import round_up, row_major_strides
-from tilewright.lowering.pto.prepare.building import as_value
 from tilewright.rewriting import TileBuilder
-
-WORD = f32
-"""What the workspace is made of. Through one pointer, PTO can move only types of one width."""
-# In bytes. It suits a DMA best.
-_ALIGNMENT = 512
+from tilewright.transforms.ascend.building import append_argument
 
 
 class Spill(NamedTuple):
@@ -35,9 +31,9 @@ class Spill(NamedTuple):
         self, b: TileBuilder, plane: int, offsets: Sequence[Index], sizes: Sequence[int], **fields: Sequence
     ) -> SSAValue:
         strides = row_major_strides(self.shape)
-        offset = as_value(b, self.start + plane * prod(self.shape))
+        offset = b.index(self.start + plane * prod(self.shape))
         for start, stride in zip(offsets, strides):
-            offset = b.add(offset, b.mul(as_value(b, start), stride))
+            offset = b.add(offset, b.mul(b.index(start), stride))
         element = WORD if self.element == WORD else i32
         pointer = (
             self.pointer if element == WORD else b.make(tt.BitcastOp, [self.pointer], tt.PointerType(i32))
@@ -82,23 +78,19 @@ class Spill(NamedTuple):
 
 
 class Workspace:
-    """Hands out the words behind `pointer`."""
+    """Hands out the words behind a pointer, which the kernel gets as its last argument when it needs one."""
 
-    def __init__(self, pointer: SSAValue) -> None:
-        self.pointer = pointer
+    def __init__(self, kernel: tt.FuncOp) -> None:
+        self._kernel = kernel
         self.words = 0
 
-    def reserve(self, size: int) -> int:
-        """The word at which `size` new bytes start."""
-        start, self.words = self.words, self.words + round_up(size, _ALIGNMENT) // WORD.size
-        return start
+    @cached_property
+    def _pointer(self) -> SSAValue:
+        return append_argument(self._kernel, tt.PointerType(WORD), "workspace")
 
     def spill_for(self, type: Attribute) -> Spill:
-        shape, element = shape_of(type), element_of(type)
-        return Spill(
-            self.pointer,
-            self.reserve(prod(shape) * max(WORD.size, bit_width(element) // 8)),
-            shape,
-            element,
-            set(),
-        )
+        shape = shape_of(type)
+        element = element_of(type)
+        start = self.words
+        self.words += workspace_words(prod(shape) * max(WORD.size, bit_width(element) // 8))
+        return Spill(self._pointer, start, shape, element, set())

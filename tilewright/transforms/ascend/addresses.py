@@ -4,32 +4,28 @@ So the host passes more arguments: the address of a pointer argument as a number
 pointer of another type. Any address is then an offset from one of those pointers.
 """
 
+from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.dialects.builtin import i64
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, i64
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
 
+from tilewright.analysis.ascend.accesses import ACCESSES
+from tilewright.analysis.ascend.kernels import kernel_of
 from tilewright.analysis.flow import contributors, operations, slots_by_target
 from tilewright.analysis.origins import is_pointer, pointee_of, pointee_size
 from tilewright.analysis.views import view_of
-from tilewright.dialects import tt, tts
+from tilewright.dialects import ascend, tt, tts
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import ACCESSES
-from tilewright.lowering.pto.prepare.building import as_value, changed_access, changed_view, positions
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.edits import replace_op
 from tilewright.rewriting.loop_carried import add_slot, feed
 from tilewright.syntax.diagnostics import error_at
-
-
-def remove_addresses(kernel: tt.FuncOp) -> list[int]:
-    """For each argument that this adds to `kernel`, the position of the one that it stands for."""
-    addresses = _Addresses(kernel)
-    addresses.take_from_host()
-    addresses.make_pointers()
-    return [source.index for source, _ in addresses.added]
+from tilewright.transforms.ascend.building import append_argument, changed_access, changed_view, positions
 
 
 def _resizes(op: Operation) -> bool:
@@ -42,29 +38,29 @@ def _is_loaded_word(value: SSAValue) -> bool:
     return isinstance(value.owner, ACCESSES) and element_of(value.type) == i64
 
 
-def _lane_addresses(b: TileBuilder, view: tts.ViewOp) -> SSAValue:
+def _element_addresses(b: TileBuilder, view: tts.ViewOp) -> SSAValue:
     def spread(value: SSAValue) -> SSAValue:
         return b.broadcast(b.cast(value, i64), view.shape)
 
     steps = (
-        b.mul(spread(positions(b, view.shape, axis)), spread(as_value(b, stride)))
+        b.mul(spread(positions(b, view.shape, axis)), spread(b.index(stride)))
         for axis, stride in enumerate(view.strides)
         if stride != 0
     )
-    return reduce(b.add, [*map(spread, view.indices), *steps], spread(as_value(b, view.offset)))
+    return reduce(b.add, [*map(spread, view.indices), *steps], spread(b.index(view.offset)))
 
 
 class _Addresses:
     def __init__(self, kernel: tt.FuncOp) -> None:
-        self._kernel, self._body = kernel, kernel.body.block
+        self._kernel = kernel
         self._slots = slots_by_target(operations(kernel))
         self._known: dict[SSAValue, SSAValue] = {}
         self.added: dict[tuple[BlockArgument, Attribute], SSAValue] = {}
 
     def _argument(self, source: BlockArgument, type: Attribute, suffix: str) -> SSAValue:
         if (source, type) not in self.added:
-            self.added[source, type] = added = self._body.insert_arg(type, len(self._body.args))
-            added.name_hint = f"{source.name_hint or 'pointer'}_{suffix}"
+            name = f"{source.name_hint or 'pointer'}_{suffix}"
+            self.added[source, type] = append_argument(self._kernel, type, name)
         return self.added[source, type]
 
     def take_from_host(self) -> None:
@@ -106,9 +102,11 @@ class _Addresses:
         taken = {address: source for (source, _), address in self.added.items()}
         for op in operations(self._kernel):
             if isinstance(op, tt.IntToPtrOp):
-                inputs, rewrite = op.operands, self._pointer
+                inputs = op.operands
+                rewrite = self._pointer
             elif isinstance(op, ACCESSES) and view_of(op).base is None:
-                inputs, rewrite = view_of(op).operands, self._access
+                inputs = view_of(op).operands
+                rewrite = self._access
             else:
                 continue
             parts = contributors(self._kernel, inputs)
@@ -123,11 +121,12 @@ class _Addresses:
     ) -> tuple[SSAValue, list[tuple[SSAValue, SSAValue]]]:
         """The offset in elements of each address from the nearest of `sources` below it.
 
-        With it come those pointers, each with the lanes that are its own. The chip would take any of them,
+        With it come those pointers, each with the elements that are its own. The chip would take any of them,
         but this one lets the engine check the access against the right array.
         """
         type = tt.PointerType(element)
-        size, shape = pointee_size(type), shape_of(address.type)
+        size = pointee_size(type)
+        shape = shape_of(address.type)
         starts = [b.binary(arith.AndIOp, self.added[source, i64], -size) for source in sources]
         nearest = b.splat(reduce(partial(b.binary, arith.MinSIOp), starts), shape)
         number = b.constant(0, nearest.type)
@@ -137,7 +136,8 @@ class _Addresses:
                 b.compare("eq", start, nearest),
                 b.binary(arith.AndIOp, b.compare("sgt", start, nearest), b.compare("sle", start, address)),
             )
-            nearest, number = b.select(is_nearer, start, nearest), b.select(is_nearer, place, number)
+            nearest = b.select(is_nearer, start, nearest)
+            number = b.select(is_nearer, place, number)
         return b.binary(arith.ShRSIOp, b.sub(address, nearest), size.bit_length() - 1), [
             (
                 self._argument(source, type, f"as_{'pointers' if is_pointer(element) else element}"),
@@ -154,9 +154,9 @@ class _Addresses:
         return [b.make(tt.AddPtrOp, [base, offset], type)]
 
     def _access(self, b: TileBuilder, op: Operation, sources: list[BlockArgument]) -> list[SSAValue]:
-        """One access for each pointer, with the lanes that are its own."""
+        """One access for each pointer, with the elements that are its own."""
         view = view_of(op)
-        offsets, anchors = self._anchors(b, _lane_addresses(b, view), view.element, sources)
+        offsets, anchors = self._anchors(b, _element_addresses(b, view), view.element, sources)
         place = {"offset": 0, "indices": [offsets]} if view.shape else {"offset": b.cast(offsets, INDEX)}
         results: list[SSAValue] = []
         for base, is_own in anchors:
@@ -165,3 +165,25 @@ class _Addresses:
             given = changed_access(b, op, own, op.operands[1:]).results
             results = [b.select(is_own, *pair) for pair in zip(given, results)] or list(given)
         return results
+
+
+@dataclass(frozen=True)
+class RemoveAddressesPass(ModulePass):
+    """Take addresses as numbers, and pointers of other element sizes, from further arguments.
+
+    ```mlir
+    tt.func public @k(%x: !tt.ptr<f32>) {
+      %address = tt.ptr_to_int %x : !tt.ptr<f32> -> i64
+    // becomes, with `ascend.derived_arguments = {sources = array<i64: 0>}` on the module
+    tt.func public @k(%x: !tt.ptr<f32>, %x_address: i64) {
+    ```
+    """
+
+    name = "ascend-remove-addresses"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        addresses = _Addresses(kernel_of(op))
+        addresses.take_from_host()
+        addresses.make_pointers()
+        if sources := tuple(source.index for source, _ in addresses.added):
+            ascend.record(op, ascend.DERIVED_ARGUMENTS, ascend.DerivedArguments(sources))

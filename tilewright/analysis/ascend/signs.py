@@ -32,7 +32,8 @@ def _is_at_most(value: SSAValue, bound: SSAValue | None) -> bool:
 
 
 def _is_non_negative(value: SSAValue) -> bool:
-    seen, pending = {value}, [value]
+    seen = {value}
+    pending = [value]
     while pending:
         if (earlier := _deciding_sign(pending.pop())) is None:
             return False

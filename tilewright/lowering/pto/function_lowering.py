@@ -2,31 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from math import prod
 from typing import Any
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import AnyFloat, IntegerType, UnitAttr, f32, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from tilewright.analysis.ascend.layout import memory_element
+from tilewright.analysis.ascend.units import is_single, runs_on_scalar_unit
 from tilewright.analysis.flow import Channel, Slot, channels, terminator
 from tilewright.dialects import pto, tt, tts
-from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.shapes import element_of
+from tilewright.dialects.tts.index_lists import INDEX, Index
 from tilewright.dialects.upstream import arith
 from tilewright.dtypes import DTYPES
-from tilewright.lowering.pto.code import INDEX, SOURCE_LOOP, Code, Index
-from tilewright.lowering.pto.layout import memory_element
 from tilewright.lowering.pto.pipes import PipeEnd
+from tilewright.lowering.pto.pto_builder import PTOBuilder
 from tilewright.syntax.diagnostics import error_at
-
-
-def is_single(value: SSAValue) -> bool:
-    """Whether `value` has one element. The scalar unit holds all such values."""
-    return prod(shape_of(value.type)) == 1
-
-
-def is_elementwise(op: Operation) -> bool:
-    return isinstance(op, tt.BitcastOp) or (op.dialect_name() in ("arith", "math") and bool(op.operands))
 
 
 def scalar_type(type: Attribute) -> Attribute:
@@ -40,19 +32,20 @@ def scalar_type(type: Attribute) -> Attribute:
 
 def literal(value: SSAValue) -> int | float | None:
     """The one number in a constant. For an 8-bit float, that is its bits."""
-    number, element = arith.constant_value(value), element_of(value.type)
+    number = arith.constant_value(value)
+    element = element_of(value.type)
     if number is not None and isinstance(element, AnyFloat) and element.bitwidth == 8:
         return int(DTYPES[str(element)].type(number).view("int8"))
     return abs(number) if number is not None and element == i1 else number
 
 
-class Core(ABC):
+class FunctionLowering(ABC):
     """Lowers the ops of one function in order. Subclasses say what becomes of tensors."""
 
-    def __init__(self, code: Code, given: Mapping[SSAValue, SSAValue]) -> None:
+    def __init__(self, code: PTOBuilder, given: Mapping[SSAValue, SSAValue]) -> None:
         self.code = code
         self.scalars = dict(given)
-        """The scalar for each single value, and for each tensor whose lanes are all alike."""
+        """The scalar for each single value, and for each tensor whose elements are all alike."""
         self.program: list[SSAValue] = []
         self.grid: list[SSAValue] = []
         self.pipes: dict[int, PipeEnd] = {}
@@ -111,8 +104,9 @@ class Core(ABC):
             self.lower(op)
 
     def scalar_op(self, op: Operation, operands: Sequence[SSAValue]) -> SSAValue:
-        """One lane of an elementwise op."""
-        source, type = operands[-1].type, scalar_type(op.results[0].type)
+        """One element of an elementwise op."""
+        source = operands[-1].type
+        type = scalar_type(op.results[0].type)
         if isinstance(op, tt.BitcastOp | arith.BitcastOp):
             # Accesses reinterpret what they move, so a pointer can keep its type.
             return operands[0] if isinstance(source, pto.PtrType) else self.bitcast(operands[0], type)
@@ -148,20 +142,22 @@ class Core(ABC):
         for index, home in homes.items():
             self.settle(targets[index], home)
         for target, scalar in zip((t for index, t in enumerate(targets) if index not in homes), scalars):
-            self.scalars[target], scalar.name_hint = scalar, target.name_hint
+            self.scalars[target] = scalar
+            scalar.name_hint = target.name_hint
 
     def _run_to_yield(self, block: Block, homes: dict[int, Any], types: Sequence[Attribute]) -> None:
         self.run(block)
         self.code.emit(scf.YieldOp(*self._alike(self._send(terminator(block).operands, homes), types)))
 
     def _for(self, op: scf.ForOp) -> None:
-        code, homes = self.code, self._homes(channels(op)[0])
+        code = self.code
+        homes = self._homes(channels(op)[0])
         initial = self._send(op.iter_args, homes)
         types = [each.type for each in initial]
         lower, upper, step = (code.index(self.index(bound)) for bound in (op.lb, op.ub, op.step))
         body = Block(arg_types=[INDEX, *types])
         loop = code.emit(scf.ForOp(lower, upper, step, initial, body))
-        loop.attributes[SOURCE_LOOP] = UnitAttr()
+        loop.attributes[pto.SOURCE_LOOP_ATTRIBUTE] = UnitAttr()
         counter, *carried = op.body.block.args
         with code.inside(body):
             self.scalars[counter] = code.cast(body.args[0], counter.type)
@@ -181,7 +177,8 @@ class Core(ABC):
         self._receive(op.results, homes, branch.results)
 
     def _while(self, op: scf.WhileOp) -> None:
-        code, (tested, passed) = self.code, map(self._homes, channels(op))
+        code = self.code
+        tested, passed = map(self._homes, channels(op))
         initial = self._send(op.arguments, tested)
         types = [each.type for each in initial]
         before = Block(arg_types=types)
@@ -197,8 +194,3 @@ class Core(ABC):
             self._run_to_yield(op.after_region.block, tested, types)
         loop = code.emit(scf.WhileOp(initial, after.arg_types, [before], [after]))
         self._receive(op.results, passed, loop.results)
-
-
-def runs_on_scalar_unit(op: Operation) -> bool:
-    """Whether the scalar unit has an instruction for a lane of `op`. It has no math functions."""
-    return is_elementwise(op) and op.dialect_name() != "math"

@@ -4,18 +4,31 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import IntegerType, i8, i32
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import IntegerType, f32, i8, i32
+from xdsl.ir import Attribute, Operation
 
+from tilewright.analysis.flow import operations
 from tilewright.dialects import pto
 from tilewright.dialects.shapes import bit_width, element_of, shape_of
 
+WORD = f32
+"""What the workspace is made of. Through one pointer, PTO can move only types of one width."""
+# In words: no memory on the chip holds a larger tile, and smaller ones are not worth an instruction.
+LARGEST_CHUNK = 1 << 15
+SMALLEST_CHUNK = 1 << 8
+# In bytes. It suits a DMA best.
+_WORKSPACE_ALIGNMENT = 512
 # Rows are computed in whole bytes of a comparison's bit mask.
-_LANES_PER_MASK_BYTE = 8
+_ELEMENTS_PER_MASK_BYTE = 8
 
 
 def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
+
+
+def workspace_words(size: int) -> int:
+    """The room that `size` bytes take in the workspace."""
+    return round_up(size, _WORKSPACE_ALIGNMENT) // WORD.size
 
 
 def long_axes(shape: Sequence[int]) -> list[int]:
@@ -51,7 +64,7 @@ class Layout(NamedTuple):
     @property
     def width(self) -> int:
         """The columns that instructions work on. Those past `cols` hold anything."""
-        return round_up(self.cols, _LANES_PER_MASK_BYTE)
+        return round_up(self.cols, _ELEMENTS_PER_MASK_BYTE)
 
     def pitch(self, element: Attribute) -> int:
         return round_up(self.width, pto.BLOCK_BYTES // pto.byte_width(element))
@@ -61,7 +74,7 @@ class Layout(NamedTuple):
 
 
 def tile_strides(shape: Sequence[int], element: Attribute) -> list[int]:
-    """The elements from one lane to the next in a tile, along each axis of its tensor."""
+    """The elements from one element to the next in a tile, along each axis of its tensor."""
     padded = list(shape)
     for axis in long_axes(shape)[-1:]:
         padded[axis] = Layout.of(shape).pitch(element)
@@ -69,8 +82,13 @@ def tile_strides(shape: Sequence[int], element: Attribute) -> list[int]:
 
 
 def words_in(type: Attribute) -> int:
-    """The room that a value takes in the vector buffer, in lanes of 32 bits. A scalar takes none."""
+    """The room that a value takes in the vector buffer, in words of 32 bits. A scalar takes none."""
     if not (shape := shape_of(type)):
         return 0
     layout = Layout.of(shape)
     return layout.rows * layout.width * (2 if bit_width(element_of(type)) == 64 else 1)
+
+
+def largest_tensor(function: Operation) -> int:
+    """In words."""
+    return max((words_in(type) for op in operations(function) for type in op.result_types), default=0)

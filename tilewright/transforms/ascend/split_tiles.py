@@ -7,22 +7,30 @@ loads. What cannot be computed again, since a store may change what was loaded, 
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+from xdsl.context import Context
 from xdsl.dialects import scf, tensor
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import ModuleOp, i32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.passes import ModulePass
 
+from tilewright.analysis.ascend.accesses import ACCESSES, WRITES
+from tilewright.analysis.ascend.kernels import kernel_of
+from tilewright.analysis.ascend.layout import SMALLEST_CHUNK, largest_tensor, row_major_strides, words_in
+from tilewright.analysis.ascend.movement import axis_sources
 from tilewright.analysis.flow import STRUCTURED_OPS, Slot, blocks_of, channels, operations, terminator
 from tilewright.analysis.views import view_of
-from tilewright.dialects import tt, tts
+from tilewright.dialects import ascend, tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.accesses import ACCESSES
-from tilewright.lowering.pto.layout import row_major_strides, words_in
-from tilewright.lowering.pto.movement import axis_sources
-from tilewright.lowering.pto.prepare.building import along, applied, as_value, counted_loop
-from tilewright.lowering.pto.prepare.pieces import (
+from tilewright.errors import CompileError
+from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.edits import erase, replace_op
+from tilewright.rewriting.loop_carried import remove_slots
+from tilewright.transforms.ascend.building import along, applied, counted_loop
+from tilewright.transforms.ascend.pieces import (
     NoSuchPiece,
     Pieces,
     Span,
@@ -30,21 +38,11 @@ from tilewright.lowering.pto.prepare.pieces import (
     starts_of,
     whole,
 )
-from tilewright.lowering.pto.prepare.workspace import Spill, Workspace
-from tilewright.rewriting import TileBuilder
-from tilewright.rewriting.edits import erase, replace_op
-from tilewright.rewriting.loop_carried import remove_slots
-from tilewright.transforms.cleanup import remove_dead_code
+from tilewright.transforms.ascend.workspace import Spill, Workspace
+from tilewright.transforms.cleanup import clean_up
 
-_WRITES = (tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
 # Chunks keep these rows and columns for as long as they can: the cube core and the DMA work best with them.
 _GOOD_CHUNK = (32, 64)
-
-
-def split_tiles(function: tt.FuncOp, limit: int, workspace: Workspace) -> None:
-    """Leave no tensor that takes more than `limit` words, unless its op cannot be split."""
-    _Splitter(limit, workspace).split(function.body.block)
-    remove_dead_code(function)
 
 
 def _inputs(op: Operation) -> list[SSAValue]:
@@ -99,8 +97,9 @@ class _Splitter:
 
     def _rewrite(self, op: Operation) -> bool:
         """Says whether there are new ops in the place of `op`, or before it."""
-        b, inner = TileBuilder(op), operations(op)
-        writes = any(isinstance(each, _WRITES) and each not in self._settled for each in (op, *inner))
+        b = TileBuilder(op)
+        inner = operations(op)
+        writes = any(isinstance(each, WRITES) and each not in self._settled for each in (op, *inner))
         if writes and self._preserve(op):
             return True
         if isinstance(op, STRUCTURED_OPS):
@@ -185,7 +184,8 @@ class _Splitter:
 
     def _preserve(self, writer: Operation) -> bool:
         """Spill what `writer` could spoil before its last use."""
-        block, b = writer.parent, TileBuilder(writer)
+        block = writer.parent
+        b = TileBuilder(writer)
         assert block is not None
 
         def is_ahead(user: Operation) -> bool:
@@ -226,17 +226,19 @@ class _Splitter:
 
     def _reduce(self, b: TileBuilder, op: tt.ReduceOp) -> Sequence[SSAValue]:
         """Each chunk is reduced alone, and then their results are."""
-        shape, axis = shape_of(op.srcs[0].type), op.axis.value.data
+        shape = shape_of(op.srcs[0].type)
+        axis = op.axis.value.data
         sizes = self._chunk(max((value.type for value in op.srcs), key=words_in), axis)
         partial_shape = along(shape, axis, shape[axis] // sizes[axis])
         spills = [self._spill_for(tile_type(partial_shape, element_of(each.type))) for each in op.srcs]
 
         def reduce(pieces: Pieces, window: Window) -> None:
-            b, starts = pieces.b, starts_of(window)
+            b = pieces.b
+            starts = starts_of(window)
             partial = b.insert(
                 tt.ReduceOp([pieces.of(each, window) for each in op.srcs], axis, op.body.clone())
             )
-            starts[axis] = b.binary(arith.DivSIOp, as_value(b, starts[axis]), sizes[axis])
+            starts[axis] = b.binary(arith.DivSIOp, b.index(starts[axis]), sizes[axis])
             for spill, result in zip(spills, partial.results):
                 spill.write(b, b.reshape(result, along(sizes, axis, 1)), starts)
 
@@ -247,14 +249,16 @@ class _Splitter:
         return b.insert(tt.ReduceOp(partials, axis, op.body.clone())).results
 
     def _scan(self, b: TileBuilder, op: tt.ScanOp) -> list[SSAValue]:
-        """Each chunk is scanned alone, and combined with the last lane of the one before."""
-        shape, axis = shape_of(op.srcs[0].type), op.axis.value.data
+        """Each chunk is scanned alone, and combined with the last element of the one before."""
+        shape = shape_of(op.srcs[0].type)
+        axis = op.axis.value.data
         sizes = self._chunk(max((value.type for value in op.srcs), key=words_in), axis)
         spills = [self._spill_for(value.type) for value in op.srcs]
 
         def scan(pieces: Pieces, window: Window) -> None:
-            b, starts = pieces.b, starts_of(window)
-            done = as_value(b, starts[axis])
+            b = pieces.b
+            starts = starts_of(window)
+            done = b.index(starts[axis])
             if op.is_reversed and sizes[axis] < shape[axis]:
                 starts[axis] = b.sub(shape[axis] - sizes[axis], done)
             sources = [pieces.of(each, tuple(map(Span, starts, sizes))) for each in op.srcs]
@@ -262,7 +266,8 @@ class _Splitter:
                 tt.ScanOp(sources, axis, op.body.clone(), reverse=op.is_reversed)
             ).results
             if sizes[axis] < shape[axis]:
-                is_first, edge = b.compare("eq", done, 0), list(starts)
+                is_first = b.compare("eq", done, 0)
+                edge = list(starts)
                 edge[axis] = b.select(is_first, 0, b.add(starts[axis], sizes[axis] if op.is_reversed else -1))
                 carried = [b.broadcast(spill.read(b, edge, along(sizes, axis, 1)), sizes) for spill in spills]
                 combined = applied(b, op.body, [*carried, *results])
@@ -274,13 +279,15 @@ class _Splitter:
         return [spill.read(b) for spill in spills]
 
     def _along_depth(self, b: TileBuilder, op: tt.DotOp) -> Sequence[SSAValue] | None:
-        (rows, cols), depth = whole(op.result), shape_of(op.a.type)[1]
+        rows, cols = whole(op.result)
+        depth = shape_of(op.a.type)[1]
         step = depth
         while step % 32 == 0 and step * max(rows.size, cols.size) > self._limit:
             step //= 2
 
         def accumulate(b: TileBuilder, start: Index, total: SSAValue) -> list[SSAValue]:
-            pieces, span = self._pieces(b), Span(start, step)
+            pieces = self._pieces(b)
+            span = Span(start, step)
             return [
                 b.insert(tt.DotOp(pieces.of(op.a, (rows, span)), pieces.of(op.b, (span, cols)), total)).result
             ]
@@ -288,7 +295,8 @@ class _Splitter:
         return counted_loop(b, depth, step, [op.c], accumulate) if step < depth else None
 
     def _gather(self, b: TileBuilder, op: tt.GatherOp) -> SSAValue:
-        (spill,), axis = self._spilled(b, [op.src]), op.axis.value.data
+        (spill,) = self._spilled(b, [op.src])
+        axis = op.axis.value.data
         strides = row_major_strides(spill.shape)
         picks = b.binary(
             arith.MinSIOp, b.binary(arith.MaxSIOp, b.cast(op.indices, i32), 0), spill.shape[axis] - 1
@@ -300,8 +308,10 @@ class _Splitter:
 
     def _loop_by_rows(self, b: TileBuilder, op: scf.ForOp) -> bool:
         """Run a loop that writes nothing once for each chunk of rows, if the rows are independent."""
-        body, widest = op.body.block, max((result.type for result in op.results), key=words_in)
-        rows, chunk = shape_of(widest)[0], self._chunk(widest)
+        body = op.body.block
+        widest = max((result.type for result in op.results), key=words_in)
+        rows = shape_of(widest)[0]
+        chunk = self._chunk(widest)
         by_rows = [shape_of(result.type)[:1] == (rows,) for result in op.results]
         if (
             op in self._row_loops
@@ -355,3 +365,35 @@ class _Splitter:
                     assert isinstance(place, Operation)
                     target.replace_all_uses_with(spill.read(TileBuilder(place).located(op)))
             remove_slots(channel, {slot.index for slot in large})
+
+
+@dataclass(frozen=True)
+class SplitTilesPass(ModulePass):
+    """Leave no tensor that is larger than the module's schedule allows, unless its op cannot be split.
+
+    ```mlir
+    %a = tts.read %from : !tts.view<tensor<1024xf32>>
+    tts.write %to, %a
+    // becomes, with `ascend.schedule = {tile_words = 256}` on the module
+    scf.for %start = %c0 to %c1024 step %c256 {
+      %chunk = tts.read %from_start : !tts.view<tensor<256xf32>>
+      ...
+    }
+    ```
+    """
+
+    name = "ascend-split-tiles"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        kernel = kernel_of(op)
+        if (schedule := ascend.recorded(op, ascend.SCHEDULE, ascend.Schedule)) is None:
+            raise CompileError("the module has no schedule: run ascend-choose-schedule first")
+        if schedule.tile_words < SMALLEST_CHUNK:
+            raise CompileError(f"a chunk needs at least {SMALLEST_CHUNK} words, not {schedule.tile_words}")
+        if largest_tensor(kernel) <= schedule.tile_words:
+            return
+        workspace = Workspace(kernel)
+        _Splitter(schedule.tile_words, workspace).split(kernel.body.block)
+        clean_up(kernel)
+        if workspace.words:
+            ascend.record(kernel, ascend.WORKSPACE, ascend.WorkspaceSize(workspace.words))

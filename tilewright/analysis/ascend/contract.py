@@ -1,14 +1,14 @@
 """What the host must supply to a compiled kernel. It is kept as attributes of the entry function."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import DenseArrayBase, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, i64
-from xdsl.ir import Attribute, BlockArgument
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument
 
-from tilewright.dialects import pto
+from tilewright.dialects import ascend, pto
+from tilewright.errors import CompileError
 
-_ATTRIBUTE = "tilewright.host"
+HOST_ATTRIBUTE = "tilewright.host"
 GRID_ARGUMENTS = ("grid_x", "grid_y", "grid_z")
 SIGNAL_WORDS = 256
 # The blocks that the largest chip of each kind runs at once. Each cube core comes with two vector cores.
@@ -18,18 +18,6 @@ _CORES = {
     "cube": "one cube core",
     "mixed": "one cube core and its two vector cores",
 }
-
-
-def _attribute_of(value: int | str | tuple[int, ...]) -> Attribute:
-    if isinstance(value, tuple):
-        return DenseArrayBase.from_list(i64, value)
-    return IntegerAttr(value, i64) if isinstance(value, int) else StringAttr(value)
-
-
-def _value_of(attribute: Any) -> Any:
-    if isinstance(attribute, DenseArrayBase):
-        return tuple(attribute.get_values())
-    return attribute.value.data if isinstance(attribute, IntegerAttr) else attribute.data
 
 
 class Contract(NamedTuple):
@@ -50,13 +38,12 @@ class Contract(NamedTuple):
 
     @staticmethod
     def of(module: ModuleOp) -> "Contract":
-        fields = pto.entry_functions(module)[0].attributes[_ATTRIBUTE]
-        assert isinstance(fields, DictionaryAttr)
-        return Contract(*(_value_of(fields.data[name]) for name in Contract._fields))
-
-    def attach(self, entry: func.FuncOp) -> None:
-        fields = {name: _attribute_of(value) for name, value in self._asdict().items()}
-        entry.attributes[_ATTRIBUTE] = DictionaryAttr(fields)
+        """The module holds it until there is an entry function."""
+        holders = (module, *pto.entry_functions(module))
+        found = (ascend.recorded(holder, HOST_ATTRIBUTE, Contract) for holder in holders)
+        if (contract := next(filter(None, found), None)) is None:
+            raise CompileError("the module has no contract with its host: run ascend-plan-launch first")
+        return contract
 
     def blocks(self, programs: int) -> int:
         return min(-(-programs // self.group_size), self.most_blocks)
@@ -78,7 +65,8 @@ def _derived_role(argument: BlockArgument, source: BlockArgument) -> str:
 
 def describe(module: ModuleOp) -> str:
     """The contract as comment lines, which C++ and MLIR write alike."""
-    contract, entry = Contract.of(module), pto.entry_functions(module)[0]
+    contract = Contract.of(module)
+    entry = pto.entry_functions(module)[0]
     derived = zip(entry.args[contract.kernel_arguments :], contract.derived_from)
     extras = [_derived_role(argument, entry.args[source]) for argument, source in derived]
     extras += ["the size of Triton's grid on this axis"] * len(GRID_ARGUMENTS)

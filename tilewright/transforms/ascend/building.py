@@ -4,21 +4,18 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from xdsl.dialects import scf, tensor
-from xdsl.dialects.builtin import DenseArrayBase, i32, i64
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, FunctionType, i32, i64
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 from tilewright.analysis.flow import terminator
+from tilewright.analysis.kinds import is_elementwise
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
-from tilewright.dialects.tts.index_lists import INDEX, Index, split
+from tilewright.dialects.tts.index_lists import Index, split
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.core import is_elementwise
 from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.control_flow import for_loop, region
 from tilewright.syntax.diagnostics import error_at
-
-
-def as_value(b: TileBuilder, index: Index) -> SSAValue:
-    return b.constant(index, INDEX) if isinstance(index, int) else index
 
 
 def along(shape: Sequence[int], axis: int, size: int) -> list[int]:
@@ -26,15 +23,15 @@ def along(shape: Sequence[int], axis: int, size: int) -> list[int]:
 
 
 def positions(b: TileBuilder, shape: Sequence[int], axis: int) -> SSAValue:
-    """Each lane's position on `axis`, with length one on the other axes."""
+    """Each element's position on `axis`, with length one on the other axes."""
     return b.with_unit_axes(b.arange(shape[axis]), along([1] * len(shape), axis, shape[axis]))
 
 
 def compared(b: TileBuilder, shape: Sequence[int], axis: int, predicate: str, bound: Index) -> SSAValue:
-    """For each lane of `shape`, how its position on `axis` compares with `bound`."""
-    lanes = positions(b, shape, axis)
-    limit = b.splat(b.cast(as_value(b, bound), i32), shape_of(lanes.type))
-    return b.broadcast(b.compare(predicate, lanes, limit), shape)
+    """For each element of `shape`, how its position on `axis` compares with `bound`."""
+    counts = positions(b, shape, axis)
+    limit = b.splat(b.cast(b.index(bound), i32), shape_of(counts.type))
+    return b.broadcast(b.compare(predicate, counts, limit), shape)
 
 
 def sliced(
@@ -61,19 +58,21 @@ def sliced_on(b: TileBuilder, value: SSAValue, axis: int, start: Index, size: in
     return sliced(b, value, offsets, along(shape, axis, size), along([1] * len(shape), axis, step))
 
 
-def with_lanes(b: TileBuilder, whole: SSAValue, part: SSAValue, offsets: Sequence[Index]) -> SSAValue:
+def with_elements(b: TileBuilder, whole: SSAValue, part: SSAValue, offsets: Sequence[Index]) -> SSAValue:
     """`whole` with `part` at `offsets`."""
-    shape, sizes = shape_of(whole.type), shape_of(part.type)
+    shape = shape_of(whole.type)
+    sizes = shape_of(part.type)
     partial = [axis for axis, size in enumerate(sizes) if size != shape[axis]]
     for axis in partial:
         if sizes[axis] > 1:
-            lanes, longer = positions(b, shape, axis), along(shape_of(part.type), axis, shape[axis])
-            picks = b.sub(lanes, b.splat(b.cast(as_value(b, offsets[axis]), i32), shape_of(lanes.type)))
+            counts = positions(b, shape, axis)
+            longer = along(shape_of(part.type), axis, shape[axis])
+            picks = b.sub(counts, b.splat(b.cast(b.index(offsets[axis]), i32), shape_of(counts.type)))
             picks = b.binary(arith.MinSIOp, b.binary(arith.MaxSIOp, picks, 0), sizes[axis] - 1)
             part = b.insert(tt.GatherOp(part, b.broadcast(picks, longer), axis)).result
     result = b.broadcast(part, shape)
     for axis in partial:
-        bounds = (("sge", offsets[axis]), ("slt", b.add(as_value(b, offsets[axis]), sizes[axis])))
+        bounds = (("sge", offsets[axis]), ("slt", b.add(b.index(offsets[axis]), sizes[axis])))
         result = b.select(
             b.binary(arith.AndIOp, *(compared(b, shape, axis, *each) for each in bounds)), result, whole
         )
@@ -90,21 +89,16 @@ def counted_loop(
     """`body` takes a builder, the counter and the carried values, and gives the next ones."""
     if stop == step:
         return body(b, 0, *initial)
-    block = Block(arg_types=[INDEX, *(value.type for value in initial)])
-    lower, upper, stride = (as_value(b, bound) for bound in (0, stop, step))
-    loop = b.insert(scf.ForOp(lower, upper, stride, initial, block))
-    inner = b.at_end(block)
-    inner.insert(scf.YieldOp(*body(inner, *block.args)))
-    return loop.results
+    return for_loop(b, 0, stop, initial, body, step).results
 
 
 def reduced(b: TileBuilder, kind: type[Operation], value: SSAValue) -> SSAValue:
-    """All lanes of `value`, combined by a binary op."""
-    body = Block(arg_types=[element_of(value.type)] * 2)
-    inner = b.at_end(body)
-    inner.insert(tt.ReduceReturnOp([inner.binary(kind, *body.args)]))
+    """All elements of `value`, combined by a binary op."""
+    body = region(
+        b, [element_of(value.type)] * 2, lambda b, *pair: [b.binary(kind, *pair)], tt.ReduceReturnOp
+    )
     flat = b.reshape(value, [prod(shape_of(value.type))])
-    return b.insert(tt.ReduceOp([flat], 0, Region(body))).results[0]
+    return b.insert(tt.ReduceOp([flat], 0, body)).results[0]
 
 
 def with_shape(b: TileBuilder, op: Operation, operands: Sequence[SSAValue], shape: Sequence[int]) -> SSAValue:
@@ -116,7 +110,7 @@ def with_shape(b: TileBuilder, op: Operation, operands: Sequence[SSAValue], shap
 
 
 def applied(b: TileBuilder, body: Region, arguments: Sequence[SSAValue]) -> list[SSAValue]:
-    """What a body for scalars gives in each lane of `arguments`. Both arms of a branch are computed."""
+    """What a body for scalars gives in each element of `arguments`. Both arms of a branch are computed."""
     shape = shape_of(arguments[0].type)
     tensors: dict[SSAValue, SSAValue] = dict(zip(body.block.args, arguments))
 
@@ -134,7 +128,7 @@ def applied(b: TileBuilder, body: Region, arguments: Sequence[SSAValue]) -> list
                 tensors[op.results[0]] = with_shape(b, op, list(map(tensor_of, op.operands)), shape)
             else:
                 raise error_at(
-                    op, "is in a body that the vector core runs on all lanes at once, and is no arithmetic"
+                    op, "is in a body that the vector core runs on all elements at once, and is no arithmetic"
                 )
         return list(map(tensor_of, terminator(block).operands))
 
@@ -152,3 +146,13 @@ def changed_access(b: TileBuilder, op: Operation, view: SSAValue, values: Sequen
     assert isinstance(view.type, tts.ViewType)
     types = [view.type.tile] * len(op.results)
     return b.insert(op.create(operands=[view, *values], result_types=types, properties=op.properties))
+
+
+def append_argument(function: tt.FuncOp, type: Attribute, name: str) -> BlockArgument:
+    body = function.body.block
+    argument = body.insert_arg(type, len(body.args))
+    argument.name_hint = name
+    function.function_type = FunctionType.from_lists(body.arg_types, ())
+    if function.arg_attrs is not None:
+        function.arg_attrs = ArrayAttr([*function.arg_attrs, DictionaryAttr({})])
+    return argument

@@ -6,22 +6,16 @@ from typing import NamedTuple
 from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.analysis.ascend.movement import axis_sources, is_movement
 from tilewright.analysis.flow import operations
+from tilewright.analysis.kinds import is_elementwise
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto.core import is_elementwise
-from tilewright.lowering.pto.movement import MOVEMENTS, axis_sources
-from tilewright.lowering.pto.prepare.building import (
-    as_value,
-    changed_access,
-    changed_view,
-    sliced,
-    with_shape,
-)
 from tilewright.rewriting import TileBuilder
+from tilewright.transforms.ascend.building import changed_access, changed_view, sliced, with_shape
 
 
 class Span(NamedTuple):
@@ -73,7 +67,7 @@ class Pieces:
         return self._follow(self._one(value, window))
 
     def access(self, op: Operation, window: Window) -> Operation:
-        """A store or an atomic, for the lanes in `window`."""
+        """A store or an atomic, for the elements in `window`."""
         view = self._follow(self._view(view_of(op), window))
         return changed_access(
             self.b.located(op), op, view, [self.of(value, window) for value in op.operands[1:]]
@@ -81,7 +75,8 @@ class Pieces:
 
     def _follow(self, recipe: _Recipe) -> SSAValue:
         """Recipes call one another through this loop, as a chain of ops may be longer than Python's stack."""
-        stack, piece = [recipe], None
+        stack = [recipe]
+        piece = None
         while stack:
             try:
                 stack.append(self._one(*stack[-1].send(piece)))  # type: ignore[arg-type]
@@ -112,10 +107,11 @@ class Pieces:
         return pieces
 
     def _index(self, entry: Index) -> _Recipe:
-        return as_value(self.b, entry) if isinstance(entry, int) else (yield entry, ())
+        return self.b.index(entry) if isinstance(entry, int) else (yield entry, ())
 
     def _compute(self, value: SSAValue, window: Window) -> _Recipe:
-        op, sizes = value.owner, sizes_of(window)
+        op = value.owner
+        sizes = sizes_of(window)
         if not isinstance(op, Operation):
             raise NoSuchPiece
         b = self.b.located(op)
@@ -124,7 +120,7 @@ class Pieces:
         if isinstance(op, arith.ConstantOp) and (number := arith.constant_value(value)) is not None:
             return b.constant(number, tile_type(sizes, element_of(value.type)))
         if isinstance(op, tt.MakeRangeOp):
-            first = b.add(b.cast(as_value(b, window[0].start), element_of(value.type)), op.start.value.data)
+            first = b.add(b.cast(b.index(window[0].start), element_of(value.type)), op.start.value.data)
             return b.add(b.arange(sizes[0]), b.splat(first, sizes))
         if is_elementwise(op):
             return with_shape(b, op, (yield from self._each(op.operands, window)), sizes)
@@ -141,7 +137,7 @@ class Pieces:
             pieces = b.insert(tt.ReduceOp(sources, axis, op.body.clone())).results
             self.known.update({(result, window): piece for result, piece in zip(op.results, pieces)})
             return self.known[value, window]
-        if isinstance(op, MOVEMENTS) and axis_sources(op) is not None:
+        if is_movement(op) and axis_sources(op) is not None:
             return (yield from self._moved(b, op, window))
         return (yield from self._copy(op, value, window))
 
@@ -158,17 +154,20 @@ class Pieces:
         return sliced(self.b, self.known[value, whole(value)], starts_of(window), sizes_of(window))
 
     def _moved(self, b: TileBuilder, op: Operation, window: Window) -> _Recipe:
-        source, sizes, sources = op.operands[0], sizes_of(window), axis_sources(op) or []
+        source = op.operands[0]
+        sizes = sizes_of(window)
+        sources = axis_sources(op) or []
         if isinstance(op, tt.GatherOp):
             axis = op.axis.value.data
             table = yield source, _with_span(window, axis, whole(source)[axis])
             return b.insert(tt.GatherOp(table, (yield op.indices, window), axis)).result
-        spans, steps = [], []
+        spans = []
+        steps = []
         for followed, start, step in sources:
             assert isinstance(step, int)
             first, count = Span(0, 1) if followed is None else window[followed]
             if (start, step) != (0, 1):
-                first = b.add((yield from self._index(start)), b.mul(as_value(b, first), step))
+                first = b.add((yield from self._index(start)), b.mul(b.index(first), step))
             spans.append(Span(first, (count - 1) * step + 1))
             steps.append(step)
         piece = yield source, tuple(spans)
@@ -185,19 +184,17 @@ class Pieces:
         lists: dict[str, list[Index]] = {"strides": [], "lower": [], "upper": []}
         for axis, (start, size) in enumerate(window):
             stride = yield from self._index(view.strides[axis])
-            offset = b.add(offset, b.mul(as_value(b, start), stride))
+            offset = b.add(offset, b.mul(b.index(start), stride))
             lists["strides"].append(view.strides[axis] if isinstance(view.strides[axis], int) else stride)
             for name, outermost, limit in (("lower", 0, 0), ("upper", view.shape[axis], size)):
                 bound = getattr(view, name)[axis]
                 if bound != outermost:
-                    bound = b.sub((yield from self._index(bound)), as_value(b, start))
+                    bound = b.sub((yield from self._index(bound)), b.index(start))
                     lists[name].append(b.binary(arith.MinSIOp, b.binary(arith.MaxSIOp, bound, 0), size))
                 else:
                     lists[name].append(limit)
-        indices, masks = (
-            (yield from self._each(view.indices, window)),
-            (yield from self._each(view.masks, window)),
-        )
+        indices = yield from self._each(view.indices, window)
+        masks = yield from self._each(view.masks, window)
         base = view.base and (yield view.base, ())
         return changed_view(
             b, view, sizes_of(window), base=base, offset=offset, indices=indices, masks=masks, **lists

@@ -1,9 +1,8 @@
 """Writing the body of one PTO function: scalar arithmetic, loops and branches."""
 
-import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partialmethod, reduce
 from typing import Any, TypeVar
 
 from xdsl.dialects import scf
@@ -20,23 +19,19 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from tilewright.analysis.constants import fold_binary, fold_comparison
+from tilewright.analysis.kinds import cast_kind
 from tilewright.analysis.pto.scalar_loops import PER_ELEMENT
 from tilewright.dialects import pto
+from tilewright.dialects.tts.index_lists import INDEX, Index
 from tilewright.dialects.upstream import arith
 
-INDEX = IndexType()
-# On the loops of the kernel, and not those that stand for one op. Double buffering takes it off again.
-SOURCE_LOOP = "tilewright.source_loop"
-
-Index = int | SSAValue
 Condition = bool | SSAValue
 _Op = TypeVar("_Op", bound=Operation)
 _T = TypeVar("_T")
 
-_PREDICATES = {"eq": operator.eq, "slt": operator.lt, "sle": operator.le}
 
-
-class Code:
+class PTOBuilder:
     """Appends ops to the current block. Arithmetic on Python numbers is done at once."""
 
     def __init__(self, entry: Block, origin: Operation, arch: str) -> None:
@@ -63,7 +58,8 @@ class Code:
 
     @contextmanager
     def lowering(self, op: Operation) -> Iterator[None]:
-        outer, self.origin = self.origin, op
+        outer = self.origin
+        self.origin = op
         yield
         self.origin = outer
 
@@ -88,49 +84,27 @@ class Code:
             return self.constant(value, type)
         if value.type == type:
             return value
-        if not isinstance(value.type, IntegerType) or not isinstance(type, IntegerType):
-            return self.value(arith.IndexCastOp(value, type))
-        if type.bitwidth < value.type.bitwidth:
-            return self.value(arith.TruncIOp(value, type))
-        return self.value((arith.ExtSIOp if signed else arith.ExtUIOp)(value, type))
+        return self.value(cast_kind(value.type, type, signed).create(operands=[value], result_types=[type]))
 
-    def _arithmetic(
-        self, kind: Callable[..., Operation], fold: Callable[..., int], a: Index, b: Index
-    ) -> Index:
-        if isinstance(a, int) and isinstance(b, int):
-            return fold(a, b)
-        return self.value(kind(self.index(a), self.index(b)))
+    def _arithmetic(self, kind: type[Operation], a: Index, b: Index) -> Index:
+        if (folded := fold_binary(kind, a, b)) is not None:
+            return folded
+        return self.value(kind(self.index(a), self.index(b)))  # type: ignore[call-arg, arg-type]
 
-    def add(self, a: Index, b: Index) -> Index:
-        return a if b == 0 else b if a == 0 else self._arithmetic(arith.AddiOp, operator.add, a, b)
-
-    def sub(self, a: Index, b: Index) -> Index:
-        return a if b == 0 else self._arithmetic(arith.SubiOp, operator.sub, a, b)
-
-    def mul(self, a: Index, b: Index) -> Index:
-        if 0 in (a, b):
-            return 0
-        return a if b == 1 else b if a == 1 else self._arithmetic(arith.MuliOp, operator.mul, a, b)
-
-    def div(self, a: Index, b: Index) -> Index:
-        """For operands that are not negative, as is `rem`."""
-        return a if b == 1 else self._arithmetic(arith.DivSIOp, operator.floordiv, a, b)
-
-    def rem(self, a: Index, b: Index) -> Index:
-        return 0 if b == 1 else self._arithmetic(arith.RemSIOp, operator.mod, a, b)
-
-    def min(self, a: Index, b: Index) -> Index:
-        return self._arithmetic(arith.MinSIOp, min, a, b)
-
-    def max(self, a: Index, b: Index) -> Index:
-        return self._arithmetic(arith.MaxSIOp, max, a, b)
+    add = partialmethod[Index](_arithmetic, arith.AddiOp)
+    sub = partialmethod[Index](_arithmetic, arith.SubiOp)
+    mul = partialmethod[Index](_arithmetic, arith.MuliOp)
+    div = partialmethod[Index](_arithmetic, arith.DivSIOp)
+    rem = partialmethod[Index](_arithmetic, arith.RemSIOp)
+    min = partialmethod[Index](_arithmetic, arith.MinSIOp)
+    max = partialmethod[Index](_arithmetic, arith.MaxSIOp)
 
     def weighted_sum(self, terms: Sequence[Index], weights: Sequence[Index], start: Index = 0) -> Index:
         return reduce(self.add, map(self.mul, terms, weights), start)
 
     def compare(self, a: Index, predicate: str, b: Index) -> Condition:
-        if isinstance(a, int) and isinstance(b, int):
-            return bool(_PREDICATES[predicate](a, b))
+        if (folded := fold_comparison(predicate, a, b)) is not None:
+            return folded
         return self.value(arith.CmpiOp(self.index(a), self.index(b), predicate))
 
     def all(self, *conditions: Condition) -> Condition:
@@ -146,7 +120,8 @@ class Code:
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
-        outer, count = self._block, len(self._remembered)
+        outer = self._block
+        count = len(self._remembered)
         self._block = block
         yield
         self._block = outer

@@ -1,0 +1,1 @@
+"""What an Ascend chip can do with the ops of the structured level."""

@@ -1,1 +1,0 @@
-"""Rewrites within the structured level, which leave only what the cores have a rule for."""
