@@ -19,4 +19,4 @@ def test_generated_kernel(seed, monkeypatch):
         monkeypatch.setattr(schedule, "LARGEST_CHUNK", 256)
     # The comparison sets this for the native engine.
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "")
-    compare_engines(launch, "ascend")
+    compare_engines(launch, ("a3", "a5")[seed // 2 % 2])

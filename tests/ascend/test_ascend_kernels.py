@@ -121,3 +121,46 @@ def test_long_transposition():
     expected = x.T.copy()
     tilewright.load(k.text(), "ascend")[1,](x)
     np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("size", [256, 1 << 16])
+def test_bytes_from_128_up_are_indices_and_bins(size):
+    source = f"""
+    tt.func public @k(%x: !tt.ptr<i32>, %picks: !tt.ptr<i8>, %y: !tt.ptr<i32>, %counts: !tt.ptr<i32>) {{
+      %xs = tts.view %x[0] strides: [1] : !tt.ptr<i32> -> !tts.view<tensor<{size}xi32>>
+      %ps = tts.view %picks[0] strides: [1] : !tt.ptr<i8> -> !tts.view<tensor<256xi8>>
+      %ys = tts.view %y[0] strides: [1] : !tt.ptr<i32> -> !tts.view<tensor<256xi32>>
+      %cs = tts.view %counts[0] strides: [1] : !tt.ptr<i32> -> !tts.view<tensor<256xi32>>
+      %table = tts.read %xs : !tts.view<tensor<{size}xi32>>
+      %at = tts.read %ps : !tts.view<tensor<256xi8>>
+      %picked = tt.gather %table[%at] {{axis = 0 : i32}}
+        : (tensor<{size}xi32>, tensor<256xi8>) -> tensor<256xi32>
+      %bins = tt.histogram %at : tensor<256xi8> -> tensor<256xi32>
+      tts.write %ys, %picked : !tts.view<tensor<256xi32>>
+      tts.write %cs, %bins : !tts.view<tensor<256xi32>>
+      tt.return
+    }}"""
+    x = np.arange(size, dtype=np.int32) * 3
+    picks = np.random.default_rng(0).integers(0, 256, 256, np.uint8)
+    y, counts = np.zeros((2, 256), np.int32)
+    tilewright.load(source, "ascend")[1](x, picks.view(np.int8), y, counts)
+    np.testing.assert_array_equal(y, x[picks])
+    np.testing.assert_array_equal(counts, np.bincount(picks, minlength=256))
+
+
+@pytest.mark.parametrize("acquires", [False, True])
+def test_the_cube_core_loads_nothing_ahead_of_an_acquire(acquires):
+    matrix = "tensor<16x16xf32>"
+    source = f"""
+    tt.func public @k(%x: !tt.ptr<f32>, %flag: !tt.ptr<i32>) {{
+      {"%seen = tt.load %flag {isVolatile = true} : !tt.ptr<i32>" * acquires}
+      %zeros = arith.constant dense<0.0> : {matrix}
+      %view = tts.view %x[0] strides: [16, 1] : !tt.ptr<f32> -> !tts.view<{matrix}>
+      %a = tts.read %view : !tts.view<{matrix}>
+      %d = tt.dot %a, %a, %zeros : {matrix} * {matrix} -> {matrix}
+      %e = math.exp %d : {matrix}
+      tts.write %view, %e : !tts.view<{matrix}>
+      tt.return
+    }}"""
+    cube = tilewright.compile(source, "pto").partition("func.func @k_vector")[0]
+    assert ("pto.tload" in cube) != acquires

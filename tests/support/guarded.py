@@ -66,7 +66,7 @@ def compare_engines(launch, engine):
     if engine == "upstream":
         kernel = load_upstream(module, blockify=launch.blockify)
     elif engine in ("a3", "a5"):
-        kernel = Options("ascend", launch.blockify, engine).load(module)
+        kernel = load_module(module, "ascend", Options(blockify=launch.blockify, arch=engine))
     else:
         short_parts = mock.patch.multiple(parts, PART_LINES=40, _MOST_LINES_IN_ONE=0)
         with short_parts if launch.in_parts else nullcontext():

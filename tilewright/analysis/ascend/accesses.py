@@ -84,12 +84,16 @@ def cached_reads(function: tt.FuncOp) -> set[Operation]:
 
 
 def before_any_store(function: tt.FuncOp) -> set[Operation]:
-    """The ops that run before any write to an argument. Only there may the cube core load on its own."""
+    """The ops that run before any write to an argument. Only there may the cube core load on its own.
+
+    A volatile load counts as a write, since it may acquire what another program has written.
+    """
     workspace = ascend.workspace_of(function)
     early: set[Operation] = set()
 
     def stores(op: Operation) -> bool:
-        return any(isinstance(each, WRITES) and roots_of(each) != {workspace} for each in op.walk())
+        changes = (each for each in op.walk() if isinstance(each, WRITES) or needs_one_core(each))
+        return any(roots_of(each) != {workspace} for each in changes)
 
     def visit(ops: list[Operation]) -> None:
         for op in ops:

@@ -21,7 +21,7 @@ _TRANSPOSED_ROWS = 16
 def source_of(
     code: PTOBuilder, op: Operation, at: Sequence[Index], index: Callable[..., Index]
 ) -> list[Index]:
-    """The element of the first operand that `at` of the result copies. `index` lowers an offset."""
+    """Where in the first operand the result's element `at` comes from. `index` lowers an offset."""
     old = shape_of(op.operands[0].type)
     new = shape_of(op.results[0].type)
     if (sources := axis_sources(op)) is None:

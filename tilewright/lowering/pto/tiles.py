@@ -309,8 +309,8 @@ class VectorBuilder:
         if element == i64:
             pairs = VectorBuilder(code, Layout(self.layout.rows, 2 * self.layout.width))
             word = pairs.count()
-            at = pairs.binary("shr", word, 1)
-            moved = pairs.mul(pairs.sub(pairs.gather(self.tile(places), at), at), 2)
+            pair = pairs.binary("shr", word, 1)
+            moved = pairs.mul(pairs.sub(pairs.gather(self.tile(places), pair), pair), 2)
             return reinterpreted(
                 code, pairs.gather(reinterpreted(code, source, i32), pairs.add(moved, word)), i64
             )

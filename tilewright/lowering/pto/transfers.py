@@ -97,7 +97,7 @@ class Transfer:
         pitch = pto.tile_of(self.tile).cols
         length = gcd(pitch, _SPACED_AT_ONCE)
         v = VectorBuilder(code, Layout(1, length))
-        # A DMA only steps forwards. With a stride of zero all elements are one element, and the last counts.
+        # A DMA only steps forwards. With a stride of zero all elements are one, and the last counts.
         forwards = code.compare(0, "slt", row.stride)
         stands = code.compare(row.stride, "eq", 0)
         distance = code.max(code.max(row.stride, code.sub(0, row.stride)), 1)

@@ -27,9 +27,9 @@ def from_tile(v: VectorBuilder, tile: SSAValue) -> Wide:
 def to_tile(v: VectorBuilder, a: Wide) -> SSAValue:
     pairs = VectorBuilder(v.code, Layout(v.layout.rows, 2 * v.layout.width))
     word = pairs.count()
-    at = pairs.binary("shr", word, 1)
-    is_low = pairs.compare(pairs.mul(at, 2), "eq", word)
-    low, high = (pairs.gather(v.tile(plane), at) for plane in a)
+    pair = pairs.binary("shr", word, 1)
+    is_low = pairs.compare(pairs.mul(pair, 2), "eq", word)
+    low, high = (pairs.gather(v.tile(plane), pair) for plane in a)
     return reinterpreted(v.code, pairs.select(is_low, low, high), i64)
 
 

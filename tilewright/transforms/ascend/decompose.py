@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, i32
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.dialects import tt
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import bit_width, element_of, shape_of
 from tilewright.dialects.tts.index_lists import merged
 from tilewright.dialects.upstream import arith
 from tilewright.errors import CompileError
@@ -81,6 +81,17 @@ def assert_one_condition(b: TileBuilder, op: tt.AssertOp) -> Operation | None:
     return op
 
 
+@rewrites(tt.GatherOp, tt.HistogramOp)
+def widen_unsigned_indices(b: TileBuilder, op: Operation) -> Operation | None:
+    """A narrow index has no sign, and a tile would hold it with one."""
+    position = 1 if isinstance(op, tt.GatherOp) else 0
+    indices = op.operands[position]
+    if bit_width(element_of(indices.type)) >= 32:
+        return None
+    op.operands[position] = b.cast(indices, i32, signed=False)
+    return op
+
+
 DECOMPOSITIONS = PatternSet(
     empty_as_zeros,
     join_as_select,
@@ -90,6 +101,7 @@ DECOMPOSITIONS = PatternSet(
     insert_slice_as_select,
     map_on_whole_tensors,
     assert_one_condition,
+    widen_unsigned_indices,
 )
 
 
