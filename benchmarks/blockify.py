@@ -24,7 +24,7 @@ from tilewright.runtime.cases import KERNEL_FILE, find_cases, read_case
 from tilewright.runtime.introspect import kernel_of
 from tilewright.targets.structured import structured_passes
 from tilewright.transforms.blockify.auto_blockify import SIZE_TAG
-from tilewright.transforms.blockify.lane_loop import LOOP_TAG
+from tilewright.transforms.blockify.program_loop import LOOP_TAG
 
 SIZES = (1, 4, 16, 64, 256, 1024)
 ELEMENTS = (1 << 20) + 48

@@ -13,16 +13,20 @@ from tilewright.analysis.flow import operations, terminator
 from tilewright.analysis.id_splits import find_id_splits
 from tilewright.analysis.uniformity import varying_values, waiting_loop
 from tilewright.dialects import tt
+from tilewright.dialects.upstream import arith
 from tilewright.errors import CompileError
 from tilewright.limits import MAX_TILE_ELEMENTS
 from tilewright.passes.runner import run_passes
-from tilewright.rewriting import TileBuilder
-from tilewright.rewriting.edits import erase
+from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.edits import pass_on_attributes
+from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import source_position
-from tilewright.transforms.blockify.batch import Batch
-from tilewright.transforms.blockify.lines import open_line
+from tilewright.transforms.blockify.batch import packed_results
+from tilewright.transforms.blockify.grid_segments import Segment, open_segment
+from tilewright.transforms.blockify.predication import predicate
+from tilewright.transforms.blockify.programs import Programs
 from tilewright.transforms.blockify.quotients import cut_at_quotients
-from tilewright.transforms.blockify.rules import rewrite
+from tilewright.transforms.blockify.widening import widening_patterns
 from tilewright.transforms.cleanup import clean_up
 from tilewright.transforms.inline import InlinePass
 from tilewright.transforms.pointers.passes import RaisePointersPass
@@ -34,7 +38,20 @@ _LOG = logging.getLogger("tilewright")
 
 @dataclass(frozen=True)
 class AutoBlockifyPass(ModulePass):
-    """Let each program do the work of `auto_blockify_size` consecutive ones."""
+    """Let each program do the work of `auto_blockify_size` consecutive ones.
+
+    What depends on the program id gains a leading axis, and accesses are masked by the live programs.
+
+    ```mlir
+    %id = tt.get_program_id x : i32
+    %p = tt.addptr %out, %id : !tt.ptr<i32>, i32
+    tt.store %p, %id : !tt.ptr<i32>
+    // becomes, at size 4 and inside a loop over the segments of the grid,
+    %id = arith.addi %first, %range : tensor<4xi32>
+    %p = tt.addptr %outs, %id : tensor<4x!tt.ptr<i32>>, tensor<4xi32>
+    tt.store %p, %id, %live : tensor<4x!tt.ptr<i32>>
+    ```
+    """
 
     name = "auto-blockify"
 
@@ -42,19 +59,25 @@ class AutoBlockifyPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         size = self.auto_blockify_size
-        if not 1 <= size <= MAX_TILE_ELEMENTS:
-            raise CompileError(f"auto-blockify-size must be from 1 to {MAX_TILE_ELEMENTS}, not {size}")
+        _require_size(size)
         if size == 1:
             return
         run_passes(op, [StructureControlFlowPass(), InlinePass(), RaisePointersPass()])
         clean_up(op)
-        for function in operations(op):
-            if isinstance(function, tt.FuncOp) and function.body.blocks:
-                if (obstacle := _obstacle(function)) is None:
-                    _batch(function, size)
-                else:
-                    _remark(function, *obstacle)
+        apply_patterns(op, _open_batch.given(size=size, remarks=True))
+        apply_patterns(op, widening_patterns(size))
         clean_up(op)
+
+
+def blockify_patterns(size: int) -> PatternSet:
+    """To be applied repeatedly, to kernels with plain pointers, structured control flow and no calls."""
+    _require_size(size)
+    return PatternSet(_open_batch.given(size=size), widening_patterns(size)) if size > 1 else PatternSet()
+
+
+def _require_size(size: int) -> None:
+    if not 1 <= size <= MAX_TILE_ELEMENTS:
+        raise CompileError(f"auto-blockify-size must be from 1 to {MAX_TILE_ELEMENTS}, not {size}")
 
 
 def _obstacle(function: tt.FuncOp) -> tuple[Operation, str] | None:
@@ -79,27 +102,45 @@ def _remark(function: tt.FuncOp, op: Operation, reason: str) -> None:
     _LOG.warning("%sremark: '%s' is left unbatched: %s", place, function.sym_name.data, reason)
 
 
-def _read_ids_first(function: tt.FuncOp) -> set[int]:
-    """Move the reads of ids out of all regions, which may be copied as they are. Returns their axes."""
+def _read_ids_first(b: TileBuilder, function: tt.FuncOp) -> list[tt.GetProgramIdOp]:
+    """Move the reads of ids out of all regions, which may be copied as they are."""
+    body = function.body.block
     reads = [op for op in operations(function) if isinstance(op, tt.GetProgramIdOp)]
     for read in reversed(reads):
-        read.detach()
-        Rewriter.insert_op(read, InsertPoint.at_start(function.body.block))
-    return {read.axis_number for read in reads}
+        if read is not body.first_op:
+            b.at_start(body).move(read)
+    return reads
 
 
-def _batch(function: tt.FuncOp, size: int) -> None:
+def _widen_id(b: TileBuilder, read: tt.GetProgramIdOp, segment: Segment, size: int) -> None:
+    distance = b.mul(b.arange(size), b.splat(segment.step[read.axis_number], (size,)))
+    ids = b.insert(arith.AddiOp(b.splat(segment.first[read.axis_number], (size,)), distance))
+    pass_on_attributes(read, ids)
+    b.replace(read, *packed_results(b, read, ids.results))
+
+
+@rewrites(tt.FuncOp)
+def _open_batch(b: TileBuilder, function: tt.FuncOp, size: int, remarks: bool = False) -> Rewritten:
+    """Put the body into the loop over segments, predicate it, and widen its ids. The patterns do the rest."""
+    if not function.body.blocks:
+        return None
+    if (obstacle := _obstacle(function)) is not None:
+        if remarks:
+            _remark(function, *obstacle)
+        return None
     body = function.body.block
-    end = terminator(body)
-    axes = _read_ids_first(function)
-    # The batched body grows in a block of its own, beside the ops that it is made from.
-    batched = Block()
-    b, line = open_line(TileBuilder(function).at_end(batched), axes, size)
-    b, line = cut_at_quotients(b, line, find_id_splits(function), size)
-    originals, varying = list(body.ops)[:-1], varying_values(function)
-    live = b.compare("slt", b.arange(size), b.splat(line.length, (size,)))
-    Batch(size, line, varying, {}, rewrite, function, b, live).rewrite_all(originals)
-    for op in originals:
-        erase(op)
-    Rewriter.inline_block(batched, InsertPoint.before(end))
+    reads = _read_ids_first(b, function)
+    # The loops grow in a block of their own, so that the analyses see the kernel alone.
+    loops = Block()
+    inside, segment = open_segment(b.at_end(loops), {read.axis_number for read in reads}, size)
+    inside, segment = cut_at_quotients(inside, segment, find_id_splits(function), size)
+    live = inside.compare("slt", inside.arange(size), inside.splat(segment.length, (size,)))
+    predicate(b, body, Programs(size, segment, varying_values(function), live))
+    for read in reads:
+        _widen_id(b.before(read).located(read), read, segment, size)
+    *ops, end = body.ops
+    for op in ops:
+        inside.move(op)
+    Rewriter.inline_block(loops, InsertPoint.before(end))
     function.attributes[SIZE_TAG] = IntegerAttr(size, i32)
+    return function

@@ -1,36 +1,37 @@
-"""Cutting a group of programs into lines of the grid, on which the ids are affine in the lane.
+"""Cutting a group of programs into segments of the grid, along which the ids are affine.
 
-Programs are numbered with z fastest, and a group is B consecutive numbers. Taking the ids apart lane by
-lane would put a division into every address. Instead the batched body runs once for each line that the group
-touches. On a grid with one axis that is once.
+Programs are numbered with z fastest, and a group is B consecutive numbers. Taking each number apart into ids
+would put a division into every address. Instead the batched body runs once for each segment of a grid line
+that the group covers. On a grid with one axis that is once.
 """
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import UnitAttr, i32, i64
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import SSAValue
 
+from tilewright.analysis.flow import terminator
 from tilewright.dialects import tt
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
+from tilewright.rewriting.control_flow import for_loop, while_loop
 
 
 @dataclass(frozen=True)
-class Line:
-    """Lane `i < length` stands for the program with the ids `first[axis] + i * step[axis]`. All are `i32`."""
+class Segment:
+    """Program `i < length` of the batch has the ids `first[axis] + i * step[axis]`. All are `i32`."""
 
     first: dict[int, SSAValue]
     step: dict[int, SSAValue]
     length: SSAValue
 
-    def id_at(self, b: TileBuilder, axis: int, lane: SSAValue) -> SSAValue:
-        return b.add(self.first[axis], b.mul(lane, self.step[axis]))
+    def id_at(self, b: TileBuilder, axis: int, number: SSAValue) -> SSAValue:
+        return b.add(self.first[axis], b.mul(number, self.step[axis]))
 
 
-def open_line(b: TileBuilder, axes: Collection[int], size: int) -> tuple[TileBuilder, Line]:
-    """Build the loops over the lines of this program's group, for a kernel that reads the ids on `axes`.
+def open_segment(b: TileBuilder, axes: Collection[int], size: int) -> tuple[TileBuilder, Segment]:
+    """Build the loops over the segments of this program's group, for a kernel that reads the ids on `axes`.
 
     The builder that is returned inserts into their body.
     """
@@ -62,7 +63,7 @@ def open_line(b: TileBuilder, axes: Collection[int], size: int) -> tuple[TileBui
     for axis in sorted(axes):
         rows = b.binary(arith.DivSIOp, number, pitches[axis])
         first[axis] = b.cast(b.binary(arith.RemSIOp, rows, extents[axis]) if axis else rows, i32)
-    return b, Line(first, step, b.cast(length, i32))
+    return b, Segment(first, step, b.cast(length, i32))
 
 
 def open_pieces(
@@ -73,13 +74,13 @@ def open_pieces(
     Returns a builder for the body, the start of the piece, and its length.
     """
     end = b.add(start, length)
-    test, body = Block(arg_types=[start.type]), Block(arg_types=[start.type])
-    b.insert(scf.WhileOp([start], [start.type], Region(test), Region(body)))
-    b = b.at_end(test)
-    b.insert(scf.ConditionOp(b.compare("slt", test.args[0], end), test.args[0]))
-    b, start = b.at_end(body), body.args[0]
+    loop = while_loop(b, [start], lambda b, at: [b.compare("slt", at, end), at], lambda _, at: [at])
+    body = loop.after_region.block
+    b = b.before(terminator(body))
+    (start,) = body.args
     piece = b.binary(arith.MinSIOp, room(b, start), b.sub(end, start))
-    return b.before(b.insert(scf.YieldOp(b.add(start, piece)))), start, piece
+    terminator(body).operands[0] = b.add(start, piece)
+    return b, start, piece
 
 
 def _open_periods(
@@ -92,10 +93,10 @@ def _open_periods(
 def _open_interleaved(
     b: TileBuilder, number: SSAValue, length: SSAValue, pitch: SSAValue
 ) -> tuple[TileBuilder, SSAValue, SSAValue]:
-    """Loop over the lines among `length` programs from `number`, whose programs are `pitch` apart."""
-    body = Block(arg_types=[i64])
+    """Loop over the segments among `length` programs from `number`, whose programs are `pitch` apart."""
     count = b.binary(arith.MinSIOp, length, pitch)
     last = b.add(b.sub(length, 1), pitch)
-    b.insert(scf.ForOp(b.constant(0, i64), count, b.constant(1, i64), [], body))
-    b = b.before(b.at_end(body).insert(scf.YieldOp()))
-    return b, b.add(number, body.args[0]), b.binary(arith.DivSIOp, b.sub(last, body.args[0]), pitch)
+    body = for_loop(b, 0, count, [], lambda b, at: []).body.block
+    b = b.before(terminator(body))
+    (skipped,) = body.args
+    return b, b.add(number, skipped), b.binary(arith.DivSIOp, b.sub(last, skipped), pitch)
