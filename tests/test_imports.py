@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from support.corpus import ROOT
 
 LAYERS = [
-    "cli",
+    "cli pytest_plugin",
     "__init__",
     "api",
     "triton_backend",
