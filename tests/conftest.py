@@ -5,7 +5,11 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every sweep in full, not on its fixed sample")
-    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption(
+        "--no-skips",
+        action="store_true",
+        help="fail a test that would be skipped, unless for lack of ../shared",
+    )
 
 
 def pytest_configure(config):
@@ -15,7 +19,9 @@ def pytest_configure(config):
 
 
 def _fail_if_skipped(report, config):
-    if report.skipped and not hasattr(report, "wasxfail") and config.getoption("--no-skips"):
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    # Anyone can install the tools, but not everyone has the shared material.
+    if is_skip and config.getoption("--no-skips") and "../shared is absent" not in report.longrepr[-1]:
         report.outcome = "failed"
         report.longrepr = f"skipped under --no-skips: {report.longrepr[-1]}"
     return report
