@@ -10,6 +10,9 @@ import sysconfig
 
 import pytest
 from support.corpus import ROOT
+from support.recorded import EXAMPLE
+
+import tilewright
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -61,12 +64,37 @@ def test_examples_run(page, tmp_path):
     assert outcome.returncode == 0, outcome.stdout + outcome.stderr
 
 
+def architecture_excerpts():
+    """Each block of the walk through the levels, after the level that its sentence names in bold."""
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    section = page.partition("## One kernel through every level")[2].partition("\n## ")[0]
+    found = re.findall(r"In \*\*\[?`?([\w+ ]+).*?```text\n(.*?)```", section, re.DOTALL)
+    assert len(found) == section.count("```text") > 5
+    return [
+        pytest.param({"LLVM IR": "llvm", "C++": "cpp"}.get(name, name), text, id=name) for name, text in found
+    ]
+
+
+@pytest.mark.parametrize(("level", "excerpt"), architecture_excerpts())
+def test_excerpts_of_the_architecture_are_in_the_output(level, excerpt):
+    kernel = EXAMPLE / "kernel.ttir"
+    output = kernel.read_text("utf-8") if level == "tt" else tilewright.compile(kernel, level)
+
+    def unnumbered(text):
+        return re.sub(r"(%[a-z]*|\bv_)\d+", r"\1N", text).splitlines()
+
+    lines = iter(unnumbered(output))
+    for quoted in unnumbered(excerpt):
+        pattern = re.compile(".*".join(map(re.escape, quoted.split("..."))))
+        assert any(pattern.fullmatch(line.strip()) for line in lines), f"no {quoted} in\n{output}"
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=page_id)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
