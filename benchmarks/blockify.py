@@ -53,7 +53,7 @@ def print_shares(options: argparse.Namespace) -> None:
     families: dict[str, Counter[str]] = defaultdict(Counter)
     for folder in track(find_cases([options.corpus]), "batching", transient=True):
         families[folder.parent.name] += tally(folder, options.size)
-    print("| family | no per-lane loop | with one | unbatched | strides kept | interval masks kept |")
+    print("| family | no per-program loop | with one | unbatched | strides kept | interval masks kept |")
     print("|---|--:|--:|--:|--:|--:|")
     for family, count in [*families.items(), ("all", sum(families.values(), Counter()))]:
         whole, strides, intervals = (
@@ -64,15 +64,15 @@ def print_shares(options: argparse.Namespace) -> None:
 
 
 def _kernel(block: int, body: str) -> str:
-    """`body` gets the program's block of `%x` as `%v`, and pointers to the same lanes of `%out` as `%to`."""
+    """`body` gets the program's block of `%x` as `%v`, and pointers to the same part of `%out` as `%to`."""
     floats, integers, pointers = (f"tensor<{block}x{element}>" for element in ("f32", "i32", "!tt.ptr<f32>"))
     return f"""tt.func public @kernel(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>, %n: i32) {{
         %id = tt.get_program_id x : i32
         %block = arith.constant {block} : i32
         %start = arith.muli %id, %block : i32
         %starts = tt.splat %start : i32 -> {integers}
-        %lanes = tt.make_range {{end = {block} : i32, start = 0 : i32}} : {integers}
-        %i = arith.addi %starts, %lanes : {integers}
+        %range = tt.make_range {{end = {block} : i32, start = 0 : i32}} : {integers}
+        %i = arith.addi %starts, %range : {integers}
         %ns = tt.splat %n : i32 -> {integers}
         %mask = arith.cmpi slt, %i, %ns : {integers}
         %xs = tt.splat %x : !tt.ptr<f32> -> {pointers}

@@ -1,4 +1,4 @@
-"""A kernel that forgets its mask. The sanitizer names the line, the program and the lane."""
+"""A kernel that forgets its mask. The sanitizer names the line, the program and the element."""
 
 import os
 

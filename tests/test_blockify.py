@@ -33,11 +33,11 @@ def launches_of(name):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_batching_keeps_the_values(name):
-    build, lane_loops = KERNELS[name]
+    build, program_loops = KERNELS[name]
     source = sketch(build)
     text = batched(source, 3)
     assert "auto_blockify_size = 3" in text
-    assert text.count("auto_blockify_loop") == lane_loops
+    assert text.count("auto_blockify_loop") == program_loops
     kernels = {"3, as printed": tilewright.load(text, engine="reference"), "3, native": native(source, 3)}
     for size in (2, 8, 32):
         kernels[f"{size}, as views"] = rewritten(source, structured_passes(size))
@@ -162,14 +162,14 @@ tt.func public @kernel(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %i: !tt.ptr<i32>, %ou
 
 
 @each_engine
-def test_early_return_and_callees_need_no_lane_loop(engine):
+def test_early_return_and_callees_need_no_program_loop(engine):
     assert "auto_blockify_loop" not in batched(EARLY_RETURN, 4)
     arrays = outcome(tilewright.load(EARLY_RETURN, engine=engine, blockify=4), (7,), 5, 0)
     assert arrays[-4 * MIDDLE :][:9].tolist() == [2, 2, 2, 2, 2, 1, 1, 0, 0]
 
 
 @each_engine
-def test_assertion_fails_in_a_live_lane(engine):
+def test_assertion_fails_in_a_live_program(engine):
     def build(k):
         k.lines.append(f'tt.assert {k.pid() < k.n}, "too far" : i1')
 

@@ -48,7 +48,7 @@ def test_bisection_follows_the_native_pipeline_to_its_end(folder):
     tilewright.check_passes(find_target("native").pipeline(Options()), folder)
 
 
-def fill_unset_lanes(module):
+def fill_unset_elements(module):
     """Give each load that has no `other` one of its own, which spoils whatever depends on it."""
     loads = [op for op in module.walk() if isinstance(op, tt.LoadOp) and not op.other]
     for number, load in enumerate(loads, 1):
@@ -62,8 +62,8 @@ def fill_unset_lanes(module):
 
 
 @pytest.mark.parametrize("folder", sample(cases(), 60), ids=case_id)
-def test_sanitizer_reports_just_the_kernels_that_rely_on_unset_lanes(folder):
-    filled = tilewright.load(fill_unset_lanes(tilewright.parse(folder / KERNEL_FILE)), "reference")
+def test_sanitizer_reports_just_the_kernels_that_rely_on_unset_elements(folder):
+    filled = tilewright.load(fill_unset_elements(tilewright.parse(folder / KERNEL_FILE)), "reference")
     relies_on_them = bool(replay(read_case(folder), filled))
     kinds = set()
     try:

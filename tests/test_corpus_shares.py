@@ -18,7 +18,7 @@ def test_nine_accesses_in_ten_have_strides_or_runs(family):
     assert count["strided"] + count["indexed"] >= 0.9 * count["accesses"] > 0
 
 
-def test_batching_needs_few_lane_loops_and_keeps_strides():
+def test_batching_needs_few_program_loops_and_keeps_strides():
     count = total("blockify.py", sample(cases(), 30), 3)
     assert count["whole"] >= 0.85 * count["cases"]
     assert count["kept"] >= 0.9 * count["strided"] > 0

@@ -107,7 +107,7 @@ def test_descriptor_pads_loads_and_clips_stores(load):
         np.testing.assert_array_equal(array, expected)
 
 
-def test_switched_off_lanes_stay_off_the_pages_on_either_side(load):
+def test_switched_off_elements_stay_off_the_pages_on_either_side(load):
     pages = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), np.int32).reshape(3, -1)
     for guard in pages[::2]:
         assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(guard.ctypes.data), mmap.PAGESIZE, 0) == 0
@@ -173,7 +173,7 @@ def test_scan_with_a_body_that_does_not_commute(load, reverse):
     np.testing.assert_array_equal(y, expected)
 
 
-def test_colliding_atomic_lanes_each_get_a_ticket(load):
+def test_colliding_atomic_elements_each_get_a_ticket(load):
     k = Sketch(counts="*i32", tickets="*i32")
     i = k.pid() * 16 + k.arange(16)
     k.store(k.tickets + i, k.atomic("add", k.counts + i % 2, 1))

@@ -31,14 +31,14 @@ def tile(k, *shape, skip=0):
 
 def region_op(k, name, properties, operands, types, arguments, body):
     """A `tt` op with a region of `i32` arguments, whose results have the shapes in `types`."""
-    results, lanes = (
+    results, elements = (
         [k.fresh(shape, "i32") for shape in types],
         [k.fresh((), "i32") for _ in range(arguments)],
     )
     defined, used = (", ".join(map(str, values)) for values in (results, operands))
     k.lines.append(f'{defined} = "tt.{name}"({used}) <{{{properties}}}> ({{')
-    k.lines.append(f"^bb0({', '.join(f'{lane}: i32' for lane in lanes)}):")
-    returned = body(*lanes)
+    k.lines.append(f"^bb0({', '.join(f'{element}: i32' for element in elements)}):")
+    returned = body(*elements)
     k.lines.append(f"tt.{name}.return {', '.join(map(str, returned))} : {', '.join(['i32'] * len(returned))}")
     k.lines.append(f"}}) : ({', '.join(v.type for v in operands)}) -> ({', '.join(v.type for v in results)})")
     return results
@@ -127,7 +127,7 @@ def join_split_and_cat(k):
 
 
 @case
-def gather_and_histogram_with_lanes_out_of_range(k):
+def gather_and_histogram_with_elements_out_of_range(k):
     x, at = tile(k, 4, 4), tile(k, 2, 4, skip=16).cast("arith.trunci", "i8")
     k.show(
         k.op(

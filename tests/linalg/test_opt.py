@@ -53,8 +53,8 @@ def test_options_of_the_arithmetic_stage(options, present, absent):
       %x = tt.load %p : !tt.ptr<i32>
       %same = arith.cmpi eq, %id, %x : i32
       tt.assert %same, "differs" : i1
-      %lanes = tt.make_range {start = 0 : i32, end = 4 : i32} : tensor<4xi32>
-      tt.return %lanes : tensor<4xi32>
+      %elements = tt.make_range {start = 0 : i32, end = 4 : i32} : tensor<4xi32>
+      tt.return %elements : tensor<4xi32>
     }"""
     text = output_of("tilewright-opt", f"--triton-arith-to-linalg={options}", stdin=source)
     assert [word for word in present + absent if word in text] == present

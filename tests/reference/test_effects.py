@@ -70,7 +70,7 @@ def test_descriptor_gather_and_scatter(engine):
         ("umax", lambda a, b: max(a, b, key=lambda x: int(x) % 2**32)),
     ],
 )
-def test_atomic_lanes_that_collide(engine, kind, combine):
+def test_atomic_elements_that_collide(engine, kind, combine):
     k = Sketch(x="*i32", out="*i32")
     i = k.pid() * 8 + k.arange(8)
     k.atomic(kind, k.out + i % 3, k.load(k.x + i), i < 14)
@@ -79,7 +79,7 @@ def test_atomic_lanes_that_collide(engine, kind, combine):
     assert out.tolist() == [reduce(combine, x[place:14:3], np.int32(-300)) for place in range(3)]
 
 
-def test_colliding_lanes_each_get_their_own_ticket(engine):
+def test_colliding_elements_each_get_their_own_ticket(engine):
     k = Sketch(counter="*i32", tickets="*i32")
     i = k.pid() * 8 + k.arange(8)
     k.store(k.tickets + i, k.atomic("add", k.counter.broadcast((8,)), 1))
@@ -120,5 +120,5 @@ def test_print(engine, capfd, is_hex, is_signed, shown):
         f'tt.print " 100%s: " {{hex = {is_hex}, isSigned = array<i32: {is_signed}>}} : {x} : {x.type}'
     )
     load(k.text(), engine)[1]()
-    lines = [f"pid (0, 0, 0) idx ({lane}) 100%s: {text}" for lane, text in enumerate(shown)]
+    lines = [f"pid (0, 0, 0) idx ({element}) 100%s: {text}" for element, text in enumerate(shown)]
     assert capfd.readouterr().out.splitlines() == lines

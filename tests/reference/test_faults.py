@@ -35,7 +35,9 @@ def test_overflow_in_the_middle_of_a_tile():
     k = Sketch(x="*i8", start="i32")
     k.load(k.x + k.start.wide() * -1 + (k.start + k.arange(4)))
     launch(k, 1, np.zeros(4, np.int8), 2**31 - 4)
-    with pytest.raises(tilewright.KernelError, match=r"overflows i32 in the middle of the tile.*lane \[3\]"):
+    with pytest.raises(
+        tilewright.KernelError, match=r"overflows i32 in the middle of the tile.*tile element \[3\]"
+    ):
         launch(k, 1, np.zeros(4, np.int8), 2**31 - 3)
 
 

@@ -44,24 +44,24 @@ def planted(*words):
     return lambda build: FAULTS.append(pytest.param(build, words, id=build.__name__))
 
 
-@planted("out of bounds", "load of element 30 of argument 0 (x)", "program (3, 0, 0), lane [6]")
+@planted("out of bounds", "load of element 30 of argument 0 (x)", "program (3, 0, 0), tile element [6]")
 def load_without_mask(k, i):
     value = k.load(k.x + i)  # fault
     k.store(k.out + i, value, i < k.n)
 
 
-@planted("out of bounds", "store of element 30 of argument 1 (out)", "program (3, 0, 0), lane [6]")
+@planted("out of bounds", "store of element 30 of argument 1 (out)", "program (3, 0, 0), tile element [6]")
 def mask_off_by_one(k, i):
     value = k.load(k.x + i, i < k.n, 0)
     k.store(k.out + i, value, i <= k.n)  # fault
 
 
-@planted("out of bounds", "element -1 of argument 1 (out)", "program (0, 0, 0), lane [0]")
+@planted("out of bounds", "element -1 of argument 1 (out)", "program (0, 0, 0), tile element [0]")
 def halo_reaches_into_the_array_before(k, i):
     k.load(k.out + (i - 1), i < k.n, 0)  # fault
 
 
-@planted("out of bounds", "element 30 of argument 0 (x)", "lane [5]")
+@planted("out of bounds", "element 30 of argument 0 (x)", "tile element [5]")
 def loaded_index_too_large(k, i):
     index = k.load(k.x + i, i < k.n, 0)
     k.store(k.out + i, k.load(k.x + index), i < k.n)  # fault
@@ -72,12 +72,12 @@ def atomic_past_the_end(k, i):
     k.atomic("add", k.flag + k.pid(), 1)  # fault
 
 
-@planted("out of bounds", "element 30 of argument 0 (x)", "lane [3, 0]")
+@planted("out of bounds", "element 30 of argument 0 (x)", "tile element [3, 0]")
 def row_stride_too_large(k, i):
     k.load(k.x + (k.arange(4)[:, None] * 10 + k.arange(4)[None, :]))  # fault
 
 
-@planted("out of bounds", "element 32 of argument 0 (x)", "lane [0]")
+@planted("out of bounds", "element 32 of argument 0 (x)", "tile element [0]")
 def loop_runs_once_too_often(k, i):
     def step(_, pointer):
         k.load(pointer)  # fault
@@ -101,7 +101,7 @@ def sum_without_an_atomic(k, i):
     k.store(k.flag, k.load(k.flag) + 1)  # fault
 
 
-@planted("race", "store of element 7 of argument 1 (out)", "(program (1, 0, 0), lane [0])")
+@planted("race", "store of element 7 of argument 1 (out)", "(program (1, 0, 0), tile element [0])")
 def tiles_overlap(k, i):
     k.store(k.out + (i - k.pid()), i)  # fault
 
@@ -130,7 +130,7 @@ def address_computed_as_an_integer(k, i):
     k.load(address.cast("tt.int_to_ptr", "*i32"))  # fault
 
 
-@planted("offset overflow", "argument 0 (x)", "program (0, 0, 0), lane [1]")
+@planted("offset overflow", "argument 0 (x)", "program (0, 0, 0), tile element [1]")
 def product_wraps_back_into_the_array(k, i):
     k.load(k.x + k.arange(BLOCK) * 65536 * 65536)  # fault
 
@@ -141,25 +141,25 @@ def widened_too_late(k, i):
     k.store(k.out + row + i, 1, i < k.n)  # fault
 
 
-@planted("unset value", "store of element 24 of argument 1 (out)", "program (3, 0, 0), lane [0]")
+@planted("unset value", "store of element 24 of argument 1 (out)", "program (3, 0, 0), tile element [0]")
 def store_mask_wider_than_load_mask(k, i):
     value = k.load(k.x + i, i < 24)
     k.store(k.out + i, value + 1, i < k.n)  # fault
 
 
 @planted("unset value", "element 3 of argument 1 (out)", "program (3, 0, 0)")
-def reduction_over_masked_off_lanes(k, i):
+def reduction_over_masked_off_elements(k, i):
     least = k.load(k.x + i, i < k.n).fold("minsi", 0)
     k.store(k.out + k.pid(), least)  # fault
 
 
 @planted("unset value", "atomic update", "argument 2 (flag)")
-def unset_lanes_carried_through_a_loop(k, i):
+def unset_elements_carried_through_a_loop(k, i):
     (total,) = k.loop(2, [i], lambda _, total: [total + k.load(k.x + i, i < k.n)])
     k.atomic("add", k.flag, total.fold("addi", 0))  # fault
 
 
-@planted("unset value", "an address", "argument 1 (out)", "lane [6]")
+@planted("unset value", "an address", "argument 1 (out)", "tile element [6]")
 def scatter_through_unset_indices(k, i):
     index = k.load(k.x + i, i < k.n)
     k.atomic("add", k.out + index % N, 1)  # fault
@@ -181,11 +181,11 @@ def masks_that_match(k, i):
     k.store(k.out + i, k.load(k.x + i, i < k.n) * 2, i < k.n)
 
 
-def unset_lanes_selected_away(k, i):
+def unset_elements_selected_away(k, i):
     k.store(k.out + k.pid(), k.where(i < k.n, k.load(k.x + i, i < k.n), 0).fold("addi", 0))
 
 
-def unset_lanes_after_the_stored_ones_in_a_scan(k, i):
+def unset_elements_after_the_stored_ones_in_a_scan(k, i):
     k.store(k.out + i, k.load(k.x + i, i < k.n).fold("addi", 0, scan=True), i < k.n)
 
 
@@ -218,7 +218,7 @@ def distance_between_two_arguments(k, i):
     k.store(k.x + distance + i, 1, i < k.n)
 
 
-def overflow_in_masked_off_lanes(k, i):
+def overflow_in_masked_off_elements(k, i):
     k.store(k.out + i * (1 << 30), 1, i < 1)
 
 
@@ -226,15 +226,15 @@ def overflow_in_masked_off_lanes(k, i):
     "build",
     [
         masks_that_match,
-        unset_lanes_selected_away,
-        unset_lanes_after_the_stored_ones_in_a_scan,
+        unset_elements_selected_away,
+        unset_elements_after_the_stored_ones_in_a_scan,
         every_program_stores_the_same_value,
         atomics_on_one_place,
         sum_under_a_lock,
         last_program_reads_what_the_others_wrote,
         hash_that_wraps_on_purpose,
         distance_between_two_arguments,
-        overflow_in_masked_off_lanes,
+        overflow_in_masked_off_elements,
     ],
 )
 def test_correct_kernel_runs_without_a_report(build):

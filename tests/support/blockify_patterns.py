@@ -3,9 +3,9 @@
 KERNELS = {}
 
 
-def kernel(lane_loops=0):
+def kernel(program_loops=0):
     def register(build):
-        KERNELS[build.__name__] = build, lane_loops
+        KERNELS[build.__name__] = build, program_loops
         return build
 
     return register
@@ -79,7 +79,7 @@ def uniform_control_flow_with_batched_values(k):
     k.show(total)
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def divergent_bound_reached_through_a_branch_and_a_carried_value(k):
     (bound,) = k.loop(2, [k.constant(0)], lambda i, b: k.branch(i > 0, lambda: [b + k.pid()], lambda: [b]))
     row = k.x + k.pid() * 8 + k.arange(8)
@@ -87,7 +87,7 @@ def divergent_bound_reached_through_a_branch_and_a_carried_value(k):
     k.show(total + k.load(pointer))
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def divergent_while_under_a_divergent_branch(k):
     def halve():
         return k.repeat([tile(k, 4).fold("addi", 0)], lambda v: v > 3, lambda v: [v // 2 - k.pid() % 2])
@@ -95,12 +95,12 @@ def divergent_while_under_a_divergent_branch(k):
     k.show(*k.branch(k.pid() % 3 > 0, halve, lambda: [k.n]))
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def compare_and_swap(k):
     k.atomic("add", k.out, k.compare_and_swap(k.out + 1, 0, 50).compare("eq", 0).cast("arith.extui", "i32"))
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def op_without_a_rule(k):
     values = tile(k, 8)
     k.show(values.apply(f"tt.histogram {values}", (16,)))
@@ -129,7 +129,7 @@ def rearrangements(k):
 
 
 @kernel()
-def gather_and_division_in_spare_lanes(k):
+def gather_and_division_in_spare_programs(k):
     values, indices = tile(k, 16), k.load(k.x + k.pid() * 2 + k.arange(2)) - 4097
     types = f"({values.type}, {indices.type}) -> {indices.type}"
     text = f"tt.gather {values}[{indices}] {{axis = 0 : i32}} : {types}"
@@ -165,39 +165,39 @@ def slices_at_one_place(k):
     slices(k, k.m & 3)
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def slices_at_batched_places(k):
     slices(k, k.pid() % 4)
 
 
 @kernel()
-def assertion_that_spare_lanes_would_fail(k):
+def assertion_that_spare_programs_would_fail(k):
     holds = k.pid() < k.op("tt.get_num_programs x : i32", (), "i32")
-    k.lines.append(f'tt.assert {holds}, "a spare lane ran" : i1')
+    k.lines.append(f'tt.assert {holds}, "a spare program ran" : i1')
     k.show(k.pid() + 1)
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def counts_by_an_id_that_only_a_divergent_loop_reads(k):
     k.loop(k.pid() % 3 + 1, [], lambda i: k.atomic("add", k.out + k.pid("y") * 4 + k.pid("z"), i + 1))
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def id_read_in_the_body_of_a_reduction(k):
     larger = lambda left, right: [k.binary("maxsi", k.binary("maxsi", left, right), k.pid())]  # noqa: E731
     k.show(*k.combine([k.arange(4)], 0, larger))
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def assertion_in_the_body_of_a_reduction(k):
     def checked_sum(left, right):
-        k.lines.append(f'tt.assert {left > 0}, "a spare lane ran" : i1')
+        k.lines.append(f'tt.assert {left > 0}, "a spare program ran" : i1')
         return [left + right]
 
     k.show(*k.combine([k.load(k.x + k.pid() * 4 + k.arange(4))], 0, checked_sum))
 
 
-@kernel(lane_loops=1)
+@kernel(program_loops=1)
 def search_through_memory_that_is_only_read(k):
     k.show(*k.repeat([k.pid()], lambda i: k.load(k.index + i) > 3, lambda i: [i + 1]))
 

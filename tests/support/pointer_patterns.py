@@ -55,7 +55,7 @@ ADDRESSES = {
     "truncated": ("strided", lambda k, i, r, c: k.x + (i.wide() + 2**32).cast("arith.trunci", "i32")),
     "wrapped_in_a_byte": ("indexed", lambda k, i, r, c: k.x + narrow(i * 9 + 100, "i8")),
     "zero_extended": ("indexed", lambda k, i, r, c: k.x + (i + k.n * k.n).cast("arith.extui", "i64")),
-    "one_lane": ("strided", lambda k, i, r, c: k.x + k.load(k.index + k.arange(1) + k.m * k.m) + i),
+    "one_element": ("strided", lambda k, i, r, c: k.x + k.load(k.index + k.arange(1) + k.m * k.m) + i),
     "remainder": ("indexed", lambda k, i, r, c: k.x + i % 7),
     "remainder_then_add": ("indexed", lambda k, i, r, c: k.x + (i + 40) % k.n + k.m),
     "nested_remainder": ("indexed", lambda k, i, r, c: k.x + i % 11 % k.n * 2),
@@ -93,8 +93,8 @@ ADDRESSES = {
     ),
     "selected_base": ("strided", lambda k, i, r, c: k.where(k.m > 0, k.x + 3, k.y + k.n) + i),
     "selected_tile": ("strided", lambda k, i, r, c: k.where(k.m > 0, k.x + i, k.y + i * 2)),
-    "selected_by_lane": ("indexed", lambda k, i, r, c: k.where(i < k.n, k.x + i, k.x + i * 2)),
-    "selected_bases_by_lane": ("indexed", lambda k, i, r, c: k.where(i < k.n, k.x + i, k.y + i) + 1),
+    "selected_by_element": ("indexed", lambda k, i, r, c: k.where(i < k.n, k.x + i, k.x + i * 2)),
+    "selected_bases_by_element": ("indexed", lambda k, i, r, c: k.where(i < k.n, k.x + i, k.y + i) + 1),
     "through_an_integer": (
         "strided",
         lambda k, i, r, c: (address(k.x + i) + 8).cast("tt.int_to_ptr", "*i32"),
@@ -155,7 +155,7 @@ TILE_MASKS = {
     "flat_and_by_column": ("predicate", lambda k, i, r, c: (k.x + r * 8 + c, (r * 8 + c < k.n) & (c < 6))),
     "transposed": ("intervals", lambda k, i, r, c: (k.x + r * 9 + c, (r < k.m).permute(1, 0).permute(1, 0))),
     "unit_axis": ("intervals", lambda k, i, r, c: (k.x + c, (k.arange(1)[:, None] + 1 < k.m) & (c < k.n))),
-    "other_by_lane": ("intervals", lambda k, i, r, c: (k.x + i, i < k.n, i * i)),
+    "other_by_element": ("intervals", lambda k, i, r, c: (k.x + i, i < k.n, i * i)),
     "far_below_the_base": ("intervals", lambda k, i, r, c: (k.x + (r - 3) * 2**28 + c, r >= 3)),
 }
 for name, (mask, arguments) in TILE_MASKS.items():
@@ -252,13 +252,13 @@ def mask_on_a_carried_index(k):
 
 @pattern("strided", "predicate")
 def carried_mask(k):
-    lanes = k.arange(8)
+    elements = k.arange(8)
 
     def body(i, mask):
-        showing(k, i, k.x + lanes, mask)
-        return [mask & (lanes > i)]
+        showing(k, i, k.x + elements, mask)
+        return [mask & (elements > i)]
 
-    k.loop(4, [lanes < k.n], body)
+    k.loop(4, [elements < k.n], body)
 
 
 @pattern("strided", "predicate")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from math import prod
 
-from tilewright.analysis.forms import Form, Move, Term, long_axes
+from tilewright.analysis.affine_form import Form, Move, Term, long_axes
 from tilewright.analysis.masks import Inequality, Mask, Predicate
 
 
@@ -15,7 +15,7 @@ class Access:
     intervals: tuple[tuple[int, Inequality], ...]
     """Inequalities that each depend on one axis, with that axis."""
     conditions: tuple[Term, ...]
-    """Predicates that are the same in all lanes."""
+    """Predicates that are the same in all elements."""
     leftovers: tuple[Term, ...]
 
 
@@ -23,14 +23,16 @@ def plan_access(offsets: Form, mask: Mask) -> Access:
     """Sort a mask. Adjacent axes are merged if that turns a leftover predicate into an interval."""
     for predicate in mask:
         axes = sorted(
-            {axis for inequality in predicate.inequalities for axis in inequality.lanes.varying_axes}
+            {axis for inequality in predicate.inequalities for axis in inequality.elements.varying_axes}
         )
         if len(axes) > 1 and (merged := _merged(offsets, mask, axes[0], axes[-1])) is not None:
             offsets, mask = merged
             break
-    intervals, conditions, leftovers = [], [], []
+    intervals = []
+    conditions = []
+    leftovers = []
     for predicate in mask:
-        spans = [inequality.lanes.varying_axes for inequality in predicate.inequalities]
+        spans = [inequality.elements.varying_axes for inequality in predicate.inequalities]
         if spans and all(len(axes) == 1 for axes in spans):
             intervals += [(min(axes), inequality) for axes, inequality in zip(spans, predicate.inequalities)]
         elif predicate.term.axes:
@@ -73,18 +75,18 @@ def _merged_predicate(predicate: Predicate, move: Move, first: int, last: int) -
         term = _merged_term(predicate.term, move, first, last)
         return None if term is None else Predicate(term)
     found = [_merged_inequality(inequality, move, first, last) for inequality in predicate.inequalities]
-    intervals = tuple(each for each in found if each is not None and len(each.lanes.varying_axes) == 1)
+    intervals = tuple(each for each in found if each is not None and len(each.elements.varying_axes) == 1)
     return replace(predicate, inequalities=intervals) if len(intervals) == len(found) else None
 
 
 def _merged_inequality(inequality: Inequality, move: Move, first: int, last: int) -> Inequality | None:
-    lanes = inequality.lanes
-    if (moved := lanes.moved(move)) is not None:
-        return replace(inequality, lanes=moved)
-    if lanes.varying_axes != {first}:
+    elements = inequality.elements
+    if (moved := elements.moved(move)) is not None:
+        return replace(inequality, elements=moved)
+    if elements.varying_axes != {first}:
         return None
     # A bound on the outermost of the merged axes alone still gives an interval: one of whole rows.
-    strides = (*lanes.strides[: first + 1], *lanes.strides[last + 1 :])
-    row = prod(lanes.shape[first + 1 : last + 1])
-    shape = (*lanes.shape[: first + 1], *lanes.shape[last + 1 :])
-    return replace(inequality, lanes=Form(shape, lanes.start, strides), repeat=row)
+    strides = (*elements.strides[: first + 1], *elements.strides[last + 1 :])
+    row = prod(elements.shape[first + 1 : last + 1])
+    shape = (*elements.shape[: first + 1], *elements.shape[last + 1 :])
+    return replace(inequality, elements=Form(shape, elements.start, strides), repeat=row)

@@ -5,8 +5,8 @@ from typing import Literal
 
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.analysis.affine_form import long_axes
 from tilewright.analysis.flow import STRUCTURED_OPS, dependents, operations
-from tilewright.analysis.forms import long_axes
 from tilewright.analysis.offsets import OffsetAnalysis
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tts
@@ -86,7 +86,7 @@ def _index_reason(index: SSAValue, offsets: OffsetAnalysis) -> str:
     if isinstance(op, STRUCTURED_OPS):
         return f"the offsets on {_axes(index)} change unevenly in the '{op.name}'{place}"
     if isinstance(op, arith.SelectOp):
-        return f"the offsets on {_axes(index)} are chosen lane by lane{place}"
+        return f"the offsets on {_axes(index)} are chosen element by element{place}"
     return f"'{op.name}'{place} gives no single stride on {_axes(index)}"
 
 

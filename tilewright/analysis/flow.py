@@ -72,7 +72,8 @@ def channels(op: Operation) -> list[Channel]:
         body = op.body.block
         return [Channel(op, ((op, 3), (terminator(body), 0)), body, True)]
     if isinstance(op, scf.WhileOp):
-        before, after = op.before_region.block, op.after_region.block
+        before = op.before_region.block
+        after = op.after_region.block
         return [
             Channel(op, ((op, 0), (terminator(after), 0)), before, False),
             Channel(op, ((terminator(before), 1),), after, True),

@@ -31,7 +31,8 @@ class IdSplits:
 
 
 def find_id_splits(function: Operation) -> IdSplits:
-    ops, splits = operations(function), IdSplits()
+    ops = operations(function)
+    splits = IdSplits()
     accesses = (op for op in ops if isinstance(op, (tt.LoadOp, tt.StoreOp, tt.AtomicRMWOp)))
     in_addresses = contributors(function, (op.ptr for op in accesses if isinstance(op.ptr.type, TensorType)))
     fixed: set[SSAValue] = set(blocks_of(function)[0].args)

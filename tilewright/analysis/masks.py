@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.affine_form import Form, Move, Term, long_axes
 from tilewright.analysis.flow import operations
-from tilewright.analysis.forms import Form, Move, Term, long_axes
 from tilewright.analysis.offsets import OFFSET_WIDTH, OffsetAnalysis, is_integer, move_of, overflows
 from tilewright.analysis.polynomial import ZERO, Polynomial
 from tilewright.dialects.shapes import bit_width, element_of, shape_of
@@ -13,21 +13,21 @@ from tilewright.dialects.upstream import arith
 
 _MOST_PREDICATES = 32
 _LONGEST_REACH = 1 << 24
-"""Lanes that lie further apart than this, from an unknown start, are more likely a hash that overflows."""
+"""Elements that lie further apart than this, from an unknown start, are more likely a hash that overflows."""
 
 
 @dataclass(frozen=True)
 class Inequality:
-    """`lanes < bound`, or `<=` if not strict, or the opposite of either. The strides are constants."""
+    """`elements < bound`, or `<=` if not strict, or the opposite of either. The strides are constants."""
 
-    lanes: Form
+    elements: Form
     bound: Polynomial
     type: Attribute
-    """The start of `lanes` and `bound` wrap round in this type before they are compared."""
+    """The start of `elements` and `bound` wrap round in this type before they are compared."""
     strict: bool = True
     negated: bool = False
     repeat: int = 1
-    """How many lanes of the mask in a row each of `lanes` stands for."""
+    """How many elements of the mask in a row each of `elements` stands for."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Predicate:
         term = self.term.moved(move)
         if term is None:
             return None
-        lanes = [inequality.lanes.moved(move) for inequality in self.inequalities]
+        elements = [inequality.elements.moved(move) for inequality in self.inequalities]
         return Predicate(
-            term, tuple(replace(i, lanes=form) for i, form in zip(self.inequalities, lanes) if form)
+            term, tuple(replace(i, elements=form) for i, form in zip(self.inequalities, elements) if form)
         )
 
 
@@ -98,7 +98,8 @@ class MaskAnalysis:
                 case (Predicate(inequalities=(inequality,)),):
                     return _whole(result, (replace(inequality, negated=not inequality.negated),))
         if isinstance(op, arith.CmpiOp):
-            left, right = self._offsets.form(op.lhs), self._offsets.form(op.rhs)
+            left = self._offsets.form(op.lhs)
+            right = self._offsets.form(op.rhs)
             if left.is_uniform and right.is_uniform:
                 return (Predicate(Term(result, ())),)
             name = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
@@ -126,20 +127,21 @@ def _is_far_from_the_sign_bit(bound: Form, elements: Form, width: int) -> bool:
 
 def _inequalities(name: str, left: Form, right: Form, type: Attribute) -> tuple[Inequality, ...]:
     """A comparison as inequalities, or none where those would not be exact."""
-    width, ordering = bit_width(type), name[-2:]
+    width = bit_width(type)
+    ordering = name[-2:]
     if ordering == "ne" or width < OFFSET_WIDTH or not (_is_linear(left, width) and _is_linear(right, width)):
         return ()
     if left.is_uniform:
         left, right, ordering = right, left, _MIRRORED[ordering]
-    lanes = left + replace(right, start=ZERO) * -1
+    elements = left + replace(right, start=ZERO) * -1
     bound = right.start
-    if overflows(replace(lanes, start=ZERO), width):
+    if overflows(replace(elements, start=ZERO), width):
         return ()
     if ordering == "eq":
         # Equality knows no sign, so either side may wrap round. Their distance is exact even then.
-        bound = (bound - lanes.start).wrapped(width)
-        lanes = replace(lanes, start=ZERO)
-    found = [Inequality(lanes, bound, type, strict, negated) for strict, negated in _ORDERINGS[ordering]]
+        bound = (bound - elements.start).wrapped(width)
+        elements = replace(elements, start=ZERO)
+    found = [Inequality(elements, bound, type, strict, negated) for strict, negated in _ORDERINGS[ordering]]
     if name.startswith("u") and not (_is_non_negative(left) and _is_non_negative(right)):
         if ordering not in ("lt", "le") or not _is_far_from_the_sign_bit(right, left, width):
             return ()

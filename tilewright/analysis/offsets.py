@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 from xdsl.dialects.builtin import IndexType, IntegerType, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.affine_form import Component, Form, Move, Term, long_axes
 from tilewright.analysis.divisibility import trailing_zeros, trailing_zeros_of
 from tilewright.analysis.flow import ForwardAnalysis, Slot
-from tilewright.analysis.forms import Component, Form, Move, Term, long_axes
+from tilewright.analysis.kinds import is_arithmetic, rearranges
 from tilewright.analysis.polynomial import ONE, ZERO, Polynomial
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_type
@@ -44,15 +45,16 @@ def is_integer(type: Attribute) -> bool:
 
 
 def move_of(op: Operation) -> Move | None:
-    """How `op` rearranges the lanes of its operand, if that is all it does."""
-    if type(op) not in (tt.SplatOp, tt.BroadcastOp, tt.ExpandDimsOp, tt.TransOp, tt.ReshapeOp):
+    """How `op` rearranges the elements of its operand, if that is all it does."""
+    if not rearranges(op):
         return None
-    source, result = shape_of(op.operands[0].type), shape_of(op.results[0].type)
+    source = shape_of(op.operands[0].type)
+    result = shape_of(op.results[0].type)
     if isinstance(op, tt.TransOp):
         return Move.of_axes(source, result, tuple(op.order.get_values()).index)
     if isinstance(op, (tt.SplatOp, tt.BroadcastOp)):
         return Move.of_axes(source, result, lambda axis: axis)
-    return Move.of_reshape(source, result)
+    return Move.of_reshape(source, result) if isinstance(op, (tt.ReshapeOp, tt.ExpandDimsOp)) else None
 
 
 @dataclass
@@ -119,12 +121,15 @@ class OffsetAnalysis(ForwardAnalysis):
     def arrive(self, slot: Slot, target: SSAValue) -> None:
         if not self._is_tracked(target):
             return
-        form, carried = self.form(slot.sources[0]), self._carried.setdefault(slot, Carried())
+        form = self.form(slot.sources[0])
+        carried = self._carried.setdefault(slot, Carried())
         runs = frozenset(carried.index_axes - carried.irregular_axes)
         if self._is_carried_whole(carried, target):
             self._forms[target] = self._opaque(target, runs)
             return
-        start, strides, terms = form.start, list(form.strides), form.terms
+        start = form.start
+        strides = list(form.strides)
+        terms = form.terms
         for component in self.carried_parts(slot, target):
             if isinstance(component.part, int):
                 strides[component.part] = Polynomial.atom(component)
@@ -137,11 +142,10 @@ class OffsetAnalysis(ForwardAnalysis):
     def weaken(self, slot: Slot) -> bool:
         if not self._is_tracked(slot.sources[0]):
             return False
-        forms, carried = (
-            [self.form(source) for source in slot.sources],
-            self._carried.setdefault(slot, Carried()),
-        )
-        first, size = forms[0], carried.size
+        forms = [self.form(source) for source in slot.sources]
+        carried = self._carried.setdefault(slot, Carried())
+        first = forms[0]
+        size = carried.size
 
         def differs(parts: list[Hashable], atoms: Iterable[Hashable]) -> bool:
             return len(set(parts)) > 1 or any(_is_inside(slot.channel.op, atom) for atom in atoms)
@@ -186,7 +190,7 @@ class OffsetAnalysis(ForwardAnalysis):
         if isinstance(op, tt.MakeRangeOp):
             shape = shape_of(result.type)
             return Form(shape, Polynomial.constant(op.start.value.data), (ONE if shape != (1,) else ZERO,))
-        if op.dialect_name() not in ("arith", "math") or not op.operands:
+        if not is_arithmetic(op):
             return self._opaque(result, runs=())
         forms = [self.form(operand) for operand in op.operands]
         if all(form.is_uniform for form in forms):
@@ -232,7 +236,7 @@ class OffsetAnalysis(ForwardAnalysis):
         return _scaled(op, left, Polynomial.constant(1 << (count or 0))) if is_small else None
 
     def _choice(self, op: Operation, condition: Form, chosen: Form, other: Form) -> Form | None:
-        """A condition that all lanes share is a factor of one or zero."""
+        """A condition that all elements share is a factor of one or zero."""
         is_linear = condition.is_uniform and condition.start.is_atom and not (chosen.terms or other.terms)
         return other + (chosen + other * -1) * condition.start if is_linear else None
 
@@ -260,8 +264,9 @@ class OffsetAnalysis(ForwardAnalysis):
         return self._with_named_start(op, form, element_of(source.type))
 
     def _division(self, op: Operation, left: Form, right: Form) -> Form | None:
-        """A quotient or remainder of constant lanes, where no lane carries from one to the other."""
-        divisor, steps = _divisor(op, right), left.steps
+        """A quotient or remainder of constant elements, where no element carries from one to the other."""
+        divisor = _divisor(op, right)
+        steps = left.steps
         if divisor is None or steps is None or left.bounds is None or left.bounds[0] < 0:
             return None
         strides = tuple(Polynomial.constant(step if step % divisor else 0) for step in steps)
@@ -346,7 +351,8 @@ def _is_flag(form: Form) -> bool:
 
 def _axes_without_runs(op: Operation, forms: list[Form]) -> set[int]:
     """The axes on which `op` breaks up whatever runs its operands have."""
-    left, right = forms[0], forms[-1]
+    left = forms[0]
+    right = forms[-1]
     if isinstance(op, _PIECEWISE_LINEAR) or op.name == "math.absi":
         return set()
     if isinstance(op, _BITWISE) and bit_width(op.results[0].type) == 1:

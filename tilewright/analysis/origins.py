@@ -1,6 +1,6 @@
 """Following values back through control flow: to the one value a slot holds, and to a pointer's base."""
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import TensorType, i1, i8, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.flow import ForwardAnalysis, Slot
@@ -21,8 +21,14 @@ def pointee_of(type: Attribute) -> Attribute:
     return pointer.pointee
 
 
+def stored_element(type: Attribute) -> Attribute:
+    """What memory holds behind pointers of `type`: a byte for a boolean, and an address for a pointer."""
+    pointee = pointee_of(type)
+    return i8 if pointee == i1 else i64 if is_pointer(pointee) else pointee
+
+
 def pointee_size(type: Attribute) -> int:
-    """The bytes in what a pointer, or a lane of a tensor of pointers, points at."""
+    """The bytes in what a pointer, or an element of a tensor of pointers, points at."""
     pointee = pointee_of(type)
     return 8 if is_pointer(pointee) else -(-bit_width(pointee) // 8)
 
@@ -53,10 +59,10 @@ class Origins(ForwardAnalysis):
 
 
 class Bases(ForwardAnalysis):
-    """Finds, for each pointer, the value whose scalar base all its lanes are offsets from.
+    """Finds, for each pointer, the value whose scalar base all its elements are offsets from.
 
-    A pointer at which the base is chosen at run time is its own base. A tensor whose lanes may have different
-    bases has none: its lanes are byte addresses.
+    A pointer at which the base is chosen at run time is its own base. A tensor whose elements may have
+    different bases has none: its elements are byte addresses.
     """
 
     def __init__(self, root: Operation) -> None:

@@ -13,7 +13,7 @@ def is_per_program(op: Operation) -> bool:
     """Whether `op` has to run once for each program, even on the same operands."""
     if _only_passes_values(op):
         return False
-    # No lane mask reaches into the body of a reduction or a scan.
+    # No element mask reaches into the body of a reduction or a scan.
     if op.regions and not all(is_pure(inner) or _only_passes_values(inner) for inner in operations(op)):
         return True
     is_shared = isinstance(op, (tt.LoadOp, tt.StoreOp, tt.AssertOp)) or is_pure(op)

@@ -9,10 +9,11 @@ from xdsl.passes import ModulePass
 from tilewright.analysis.flow import operations
 from tilewright.errors import CompileError
 from tilewright.passes.runner import run_passes
+from tilewright.rewriting import apply_patterns
 from tilewright.targets.structured import structured_passes
 from tilewright.transforms.cleanup import clean_up
 from tilewright.transforms.pointers.triton_shared_input import STRUCTURED_POINTERS
-from tilewright.transforms.pointers.triton_shared_output import respell_views
+from tilewright.transforms.pointers.triton_shared_output import respell_access
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class TritonToStructuredPass(ModulePass):
         if self.run_prepass_only:
             return
         run_passes(op, structured_passes())
-        respell_views(op, strided=True, indexed=self.enable_make_gather_scatter, offset_type=None)
+        respell = respell_access.given(
+            strided=True, indexed=self.enable_make_gather_scatter, offset_type=None
+        )
+        apply_patterns(op, respell)
         clean_up(op)
 
 
@@ -54,5 +58,6 @@ class TritonToUnstructuredPass(ModulePass):
         )
         run_passes(op, structured_passes())
         offset_type = IntegerType(self.offset_bit_width)
-        respell_views(op, strided=strided or indexed, indexed=indexed, offset_type=offset_type)
+        respell = respell_access.given(strided=strided or indexed, indexed=indexed, offset_type=offset_type)
+        apply_patterns(op, respell)
         clean_up(op)

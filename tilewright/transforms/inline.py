@@ -72,7 +72,8 @@ class _CallGraph:
             for op in block.ops:
                 calls = self.calls_among([op])
                 inner = self.extent_of_call(calls[0], level) if calls else self._extent_inside(op, level + 1)
-                ops, depth = ops + 1 + inner.ops, max(depth, 1 + inner.depth)
+                ops = ops + 1 + inner.ops
+                depth = max(depth, 1 + inner.depth)
         return _Extent(ops, depth)
 
 

@@ -63,7 +63,8 @@ class _AtomicOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        keywords, operands = cls.parse_keywords(parser), parse_operands(parser)
+        keywords = cls.parse_keywords(parser)
+        operands = parse_operands(parser)
         attributes = parser.parse_optional_attr_dict() | keywords
         parser.parse_punctuation(":")
         type = parser.parse_function_type()
@@ -78,7 +79,7 @@ class _AtomicOp(CustomSyntaxOp):
 
 @irdl_op_definition
 class AtomicRMWOp(_AtomicOp):
-    """Combines each live lane into memory, and gives what was there before."""
+    """Combines each live element into memory, and gives what was there before."""
 
     name = "tt.atomic_rmw"
 
@@ -121,7 +122,7 @@ class AtomicCASOp(_AtomicOp):
 
 @irdl_op_definition
 class AtomicLoadOp(_AtomicOp):
-    """Reads each live lane atomically."""
+    """Reads each live element atomically."""
 
     name = "tt.atomic_load"
 
@@ -139,7 +140,7 @@ class AtomicLoadOp(_AtomicOp):
 
 @irdl_op_definition
 class AtomicStoreOp(_AtomicOp):
-    """Writes each live lane atomically."""
+    """Writes each live element atomically."""
 
     name = "tt.atomic_store"
 
@@ -155,8 +156,10 @@ class AtomicStoreOp(_AtomicOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        keywords, operands = cls.parse_keywords(parser), parse_operands(parser)
-        attributes, pointers = parser.parse_optional_attr_dict() | keywords, parse_after(parser, ":")
+        keywords = cls.parse_keywords(parser)
+        operands = parse_operands(parser)
+        attributes = parser.parse_optional_attr_dict() | keywords
+        pointers = parse_after(parser, ":")
         types = [pointers, accessed_type(pointers), with_element(pointers, i1)][: len(operands)]
         return cls.assemble(parser, operands, types, [], attributes)
 
@@ -169,7 +172,7 @@ class AtomicStoreOp(_AtomicOp):
 
 @irdl_op_definition
 class AtomicPollOp(_AtomicOp):
-    """Waits until memory holds `expected`, or for `timeout` nanoseconds, and says in which lanes it did."""
+    """Waits until memory holds `expected`, or for `timeout` nanoseconds, and says where it did."""
 
     name = "tt.atomic_poll"
 
@@ -191,7 +194,8 @@ class AtomicPollOp(_AtomicOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        keywords, operands = cls.parse_keywords(parser), parse_operands(parser)
+        keywords = cls.parse_keywords(parser)
+        operands = parse_operands(parser)
         timeout = [parser.parse_unresolved_operand()] if parser.parse_optional_keyword("timeout") else []
         attributes = parser.parse_optional_attr_dict() | keywords
         parser.parse_punctuation(":")

@@ -1,4 +1,4 @@
-"""Ops that apply a body of scalar ops across the lanes of tensors."""
+"""Ops that apply a body of scalar ops across the elements of tensors."""
 
 from collections.abc import Sequence
 from math import prod
@@ -37,7 +37,8 @@ class ReturnLikeOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        attributes, operands = parser.parse_optional_attr_dict(), parse_operands(parser)
+        attributes = parser.parse_optional_attr_dict()
+        operands = parse_operands(parser)
         attributes |= parser.parse_optional_attr_dict()
         types = parse_types(parser) if operands and parser.parse_punctuation(":") else []
         return cls.assemble(parser, operands, types, [], attributes)
@@ -109,7 +110,7 @@ class _CombineOp(_BodyOp):
 
 @irdl_op_definition
 class ReduceOp(_CombineOp):
-    """Combines the lanes along `axis`, in any order and grouping."""
+    """Combines the elements along `axis`, in any order and grouping."""
 
     name = "tt.reduce"
 
@@ -129,7 +130,7 @@ class ReduceOp(_CombineOp):
 
 @irdl_op_definition
 class ScanOp(_CombineOp):
-    """Combines each lane with all before it along `axis`, or with `reverse` all after it."""
+    """Combines each element with all before it along `axis`, or with `reverse` all after it."""
 
     name = "tt.scan"
 
@@ -154,7 +155,7 @@ class ScanOp(_CombineOp):
 
 @irdl_op_definition
 class MapElementwiseOp(_BodyOp):
-    """Applies its body, which may branch, to `pack` lanes of each operand at a time."""
+    """Applies its body, which may branch, to `pack` elements of each operand at a time."""
 
     name = "tt.map_elementwise"
 
@@ -167,12 +168,15 @@ class MapElementwiseOp(_BodyOp):
         super().__init__(operands=[srcs], result_types=[result_types], regions=[body], properties=properties)
 
     def verify_(self) -> None:
-        pack, arguments = self.pack.value.data, self.body.blocks[0].args if self.body.blocks else ()
-        require(self.srcs and 1 <= pack <= len(arguments), "the body must take `pack` lanes of each operand")
+        pack = self.pack.value.data
+        arguments = self.body.blocks[0].args if self.body.blocks else ()
+        require(
+            self.srcs and 1 <= pack <= len(arguments), "the body must take `pack` elements of each operand"
+        )
         takes, gives = (
             [element_of(type) for type in types for _ in range(pack)]
             for types in (self.operand_types, self.result_types)
         )
         self.verify_body(takes, gives)
         require_one_shape([*self.srcs, *self.results])
-        require(prod(shape_of(self.srcs[0].type)) % pack == 0, "`pack` must divide the number of lanes")
+        require(prod(shape_of(self.srcs[0].type)) % pack == 0, "`pack` must divide the number of elements")

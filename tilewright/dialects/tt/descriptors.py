@@ -1,4 +1,4 @@
-"""Tensor descriptors. Lanes outside the described array read as its padding and are not written."""
+"""Tensor descriptors. Elements outside the described array read as its padding and are not written."""
 
 from collections.abc import Sequence
 from math import prod
@@ -96,7 +96,8 @@ class MakeTensorDescOp(CustomSyntaxOp):
         parser.parse_punctuation(",")
         shape = parse_bracketed_operands(parser)
         parser.parse_punctuation(",")
-        strides, attributes = parse_bracketed_operands(parser), parser.parse_optional_attr_dict()
+        strides = parse_bracketed_operands(parser)
+        attributes = parser.parse_optional_attr_dict()
         pointer = parse_after(parser, ":", lambda: parse_short_type(parser))
         result = parse_after(parser, ",", lambda: parse_short_type(parser, TensorDescType))
         types = [pointer, *[i32] * len(shape), *[i64] * len(strides)]
@@ -148,7 +149,8 @@ class DescriptorLoadOp(CacheHintedOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, attributes = _parse_indexed(parser), cls.parse_hints(parser)
+        operands = _parse_indexed(parser)
+        attributes = cls.parse_hints(parser)
         types = [parse_after(parser, ":"), *[i32] * (len(operands) - 1)]
         return cls.assemble(parser, operands, types, [parse_after(parser, "->")], attributes)
 
@@ -173,7 +175,8 @@ class _BlockWriteOp(CustomSyntaxOp):
             parser.parse_punctuation(",")
         desc, *indices = _parse_indexed(parser)
         parser.parse_punctuation(",")
-        src, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        src = parser.parse_unresolved_operand()
+        attributes = parser.parse_optional_attr_dict()
         types: list[Attribute] = [parse_after(parser, ":"), parse_after(parser, ","), *[i32] * len(indices)]
         return cls.assemble(parser, [desc, src, *indices], types, [], attributes, kind=kind)
 
@@ -220,7 +223,8 @@ class DescriptorReduceOp(_BlockWriteOp):
 
 def _rows_type(desc: SSAValue, rows: SSAValue) -> Attribute:
     descriptor = _descriptor_of(desc)
-    block, shape = shape_of(descriptor.block), require_tensor("the rows", rows)
+    block = shape_of(descriptor.block)
+    shape = require_tensor("the rows", rows)
     require(len(block) == 2 and block[0] == 1, "the descriptor's block must be one row")
     require(len(shape) == 1 and is_integer(rows.type), "the rows must be integers along one axis")
     return tile_type([shape[0], block[1]], descriptor.element)

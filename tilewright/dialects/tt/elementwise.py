@@ -1,4 +1,4 @@
-"""Ops that compute each lane from the same lane of their operands."""
+"""Ops that compute each element from the same element of their operands."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Self
@@ -88,7 +88,8 @@ class BitcastOp(CastOp):
 
     def verify_(self) -> None:
         require_one_shape([self.src, self.result])
-        source, target = self.src.type, self.result.type
+        source = self.src.type
+        target = self.result.type
         numbers = is_number(source) and is_number(target) and bit_width(source) == bit_width(target)
         pointers = is_plain_pointer(source) and is_plain_pointer(target)
         require(numbers or pointers, "casts between pointers, or between numbers of one width")
@@ -145,12 +146,14 @@ class FpToFpOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operand, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        operand = parser.parse_unresolved_operand()
+        attributes = parser.parse_optional_attr_dict()
         rounding = (
             ROUNDINGS.parse_setting(parser, "rounding") if parser.parse_optional_punctuation(",") else None
         )
         attributes |= parser.parse_optional_attr_dict()
-        source, result = parse_after(parser, ":"), parse_after(parser, "->")
+        source = parse_after(parser, ":")
+        result = parse_after(parser, "->")
         return cls.assemble(parser, [operand], [source], [result], attributes, rounding=rounding)
 
     def print(self, printer: Printer) -> None:
@@ -185,7 +188,8 @@ class ArithmeticOp(CustomSyntaxOp):
     def parse(cls, parser: Parser) -> Self:
         operands = parse_operands(parser)
         rule = NAN_RULES.parse_setting(parser, "propagateNan")
-        attributes, type = parser.parse_optional_attr_dict(), parse_after(parser, ":")
+        attributes = parser.parse_optional_attr_dict()
+        type = parse_after(parser, ":")
         return cls.assemble(parser, operands, [type] * len(operands), [type], attributes, propagateNan=rule)
 
     def print(self, printer: Printer) -> None:
@@ -264,7 +268,7 @@ class _EffectsUnlessPure(MemoryEffect):
 
 @irdl_op_definition
 class ExternElementwiseOp(IRDLOperation):
-    """Calls a library function, such as one of libdevice's, on each lane."""
+    """Calls a library function, such as one of libdevice's, on each element."""
 
     name = "tt.extern_elementwise"
 

@@ -68,7 +68,8 @@ class DotOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, precision = parse_operands(parser), PRECISIONS.parse_setting(parser, "inputPrecision")
+        operands = parse_operands(parser)
+        precision = PRECISIONS.parse_setting(parser, "inputPrecision")
         attributes = parser.parse_optional_attr_dict()
         types = [parse_after(parser, separator) for separator in (":", "*", "->")]
         return cls.assemble(parser, operands, types, types[2:], attributes, inputPrecision=precision)
@@ -133,7 +134,8 @@ class DotScaledOp(CustomSyntaxOp):
             (self.a, self.b), (self.a_scale, self.b_scale), self.formats, self.packs_along_k, (-1, -2)
         )
         for value, scale, format, along_k, k_axis in sides:
-            shape, other_axis = list(require_tensor("each operand", value)), -3 - k_axis
+            shape = list(require_tensor("each operand", value))
+            other_axis = -3 - k_axis
             width = 16 if format in ("bf16", "fp16") else 8
             fits = len(shape) >= 2 and is_number(value.type) and bit_width(value.type) == width
             require(fits, f"{value.type} is no matrix of {format}")
@@ -162,7 +164,8 @@ class DotScaledOp(CustomSyntaxOp):
         parser.parse_punctuation(":")
         a_types = parse_types(parser)
         parser.parse_punctuation("*")
-        b_types, result = parse_types(parser), parse_after(parser, "->")
+        b_types = parse_types(parser)
+        result = parse_after(parser, "->")
         return cls.assemble(
             parser,
             [a, b, c, *a_scale, *b_scale],

@@ -89,7 +89,7 @@ class _PointerAccessOp(CacheHintedOp):
 
     @property
     def checked_axes(self) -> tuple[int, ...]:
-        """The axes of a block pointer along which lanes outside the array are switched off."""
+        """The axes of a block pointer along which elements outside the array are switched off."""
         return self.boundary_check.get_values()
 
     def verify_access(self, data: SSAValue, mask: SSAValue | None) -> None:
@@ -110,7 +110,7 @@ class _PointerAccessOp(CacheHintedOp):
 
 @irdl_op_definition
 class LoadOp(_PointerAccessOp):
-    """Reads memory. A lane that `mask` switches off touches none, and gives `other` or zero."""
+    """Reads memory. An element that `mask` switches off touches none, and gives `other` or zero."""
 
     name = "tt.load"
 
@@ -154,11 +154,9 @@ class LoadOp(_PointerAccessOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, attributes, pointers = (
-            parse_operands(parser),
-            cls.parse_hints(parser),
-            parse_after(parser, ":"),
-        )
+        operands = parse_operands(parser)
+        attributes = cls.parse_hints(parser)
+        pointers = parse_after(parser, ":")
         result = accessed_type(pointers)
         types = [pointers, with_element(result, i1), result][: len(operands)]
         sizes = _LOAD_SEGMENTS[len(types)]
@@ -170,7 +168,7 @@ _LOAD_SEGMENTS = [DenseArrayBase.from_list(i32, [int(at < count) for at in range
 
 @irdl_op_definition
 class StoreOp(_PointerAccessOp):
-    """Writes the lanes that `mask` leaves on."""
+    """Writes the elements that `mask` leaves on."""
 
     name = "tt.store"
 
@@ -189,11 +187,9 @@ class StoreOp(_PointerAccessOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, attributes, pointers = (
-            parse_operands(parser),
-            cls.parse_hints(parser),
-            parse_after(parser, ":"),
-        )
+        operands = parse_operands(parser)
+        attributes = cls.parse_hints(parser)
+        pointers = parse_after(parser, ":")
         value = accessed_type(pointers)
         types = [pointers, value, with_element(value, i1)][: len(operands)]
         return cls.assemble(parser, operands, types, [], attributes)
@@ -251,7 +247,8 @@ class MakeTensorPtrOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, types = [parser.parse_unresolved_operand()], []
+        operands = [parser.parse_unresolved_operand()]
+        types = []
         for type in (i64, i64, i32):
             parser.parse_punctuation(",")
             operands += (group := parse_bracketed_operands(parser))
@@ -293,7 +290,8 @@ class AdvanceOp(CustomSyntaxOp):
     def parse(cls, parser: Parser) -> Self:
         pointer = parser.parse_unresolved_operand()
         parser.parse_punctuation(",")
-        offsets, attributes = parse_bracketed_operands(parser), parser.parse_optional_attr_dict()
+        offsets = parse_bracketed_operands(parser)
+        attributes = parser.parse_optional_attr_dict()
         type = parse_after(parser, ":", lambda: parse_short_type(parser))
         return cls.assemble(parser, [pointer, *offsets], [type, *[i32] * len(offsets)], [type], attributes)
 

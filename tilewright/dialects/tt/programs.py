@@ -107,7 +107,8 @@ class FuncOp(IRDLOperation):
             parser, reserved_attr_names=_SIGNATURE
         )
         op = cls(name, inputs, outputs, body, visibility.data if visibility else None)
-        op.arg_attrs, op.res_attrs = arg_attrs, res_attrs
+        op.arg_attrs = arg_attrs
+        op.res_attrs = res_attrs
         op.attributes |= attributes.data if attributes else {}
         return op
 
@@ -215,7 +216,7 @@ class GetNumProgramsOp(_GridOp):
 
 @irdl_op_definition
 class AssertOp(CustomSyntaxOp):
-    """Stops the launch with `message` unless all lanes hold."""
+    """Stops the launch with `message` unless all elements hold."""
 
     name = "tt.assert"
 
@@ -258,7 +259,7 @@ class AssertOp(CustomSyntaxOp):
 
 @irdl_op_definition
 class PrintOp(IRDLOperation):
-    """Prints each lane of its operands on a line of standard output."""
+    """Prints each element of its operands on a line of standard output."""
 
     name = "tt.print"
 

@@ -72,8 +72,10 @@ class RearrangeOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, attributes = parse_operands(parser), parser.parse_optional_attr_dict()
-        source, result = parse_after(parser, ":"), parse_after(parser, "->")
+        operands = parse_operands(parser)
+        attributes = parser.parse_optional_attr_dict()
+        source = parse_after(parser, ":")
+        result = parse_after(parser, "->")
         return cls.assemble(parser, operands, [source] * len(operands), [result], attributes)
 
     def print(self, printer: Printer) -> None:
@@ -84,7 +86,7 @@ class RearrangeOp(CustomSyntaxOp):
 
 @irdl_op_definition
 class SplatOp(RearrangeOp):
-    """A tensor with one scalar in every lane."""
+    """A tensor with one scalar in every element."""
 
     name = "tt.splat"
 
@@ -114,7 +116,8 @@ class ExpandDimsOp(RearrangeOp):
         super().__init__(operands=[src], result_types=[result], properties={"axis": IntegerAttr(axis, i32)})
 
     def verify_(self) -> None:
-        shape, axis = require_tensor("the operand", self.src), self.axis.value.data
+        shape = require_tensor("the operand", self.src)
+        axis = self.axis.value.data
         require_axis(axis, len(shape) + 1)
         require_type("the result", self.result, _like(self.src, (*shape[:axis], 1, *shape[axis:])))
 
@@ -131,7 +134,8 @@ class BroadcastOp(RearrangeOp):
         super().__init__(operands=[src], result_types=[_like(src, shape)])
 
     def verify_(self) -> None:
-        source, shape = require_tensor("the operand", self.src), require_tensor("the result", self.result)
+        source = require_tensor("the operand", self.src)
+        shape = require_tensor("the result", self.result)
         fits = len(source) == len(shape) and all(old in (1, new) for old, new in zip(source, shape))
         require(fits, f"cannot broadcast {list(source)} to {list(shape)}")
         require_type("the result", self.result, _like(self.src, shape))
@@ -152,7 +156,8 @@ class ReshapeOp(RearrangeOp):
         super().__init__(operands=[src], result_types=[_like(src, shape)])
 
     def verify_(self) -> None:
-        source, shape = require_tensor("the operand", self.src), require_tensor("the result", self.result)
+        source = require_tensor("the operand", self.src)
+        shape = require_tensor("the result", self.result)
         require(prod(source) == prod(shape), f"cannot reshape {list(source)} to {list(shape)}")
         require_type("the result", self.result, _like(self.src, shape))
 
@@ -163,7 +168,8 @@ class ReshapeOp(RearrangeOp):
             hint for hint in ("allow_reorder", "efficient_layout") if parser.parse_optional_keyword(hint)
         ]
         attributes = parser.parse_optional_attr_dict() | dict.fromkeys(hints, UnitAttr())
-        source, result = parse_after(parser, ":"), parse_after(parser, "->")
+        source = parse_after(parser, ":")
+        result = parse_after(parser, "->")
         return cls.assemble(parser, [operand], [source], [result], attributes)
 
     def print(self, printer: Printer) -> None:
@@ -192,7 +198,8 @@ class TransOp(RearrangeOp):
         )
 
     def verify_(self) -> None:
-        shape, order = require_tensor("the operand", self.src), self.order.get_values()
+        shape = require_tensor("the operand", self.src)
+        order = self.order.get_values()
         require(sorted(order) == list(range(len(shape))), f"order {list(order)} must name each axis once")
         require_type("the result", self.result, _like(self.src, [shape[axis] for axis in order]))
 
@@ -261,8 +268,10 @@ class SplitOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operand, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
-        source, result = parse_after(parser, ":"), parse_after(parser, "->")
+        operand = parser.parse_unresolved_operand()
+        attributes = parser.parse_optional_attr_dict()
+        source = parse_after(parser, ":")
+        result = parse_after(parser, "->")
         return cls.assemble(parser, [operand], [source], [result] * 2, attributes)
 
     def print(self, printer: Printer) -> None:
@@ -291,7 +300,8 @@ class UnsplatOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operand, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        operand = parser.parse_unresolved_operand()
+        attributes = parser.parse_optional_attr_dict()
         source = parse_after(parser, ":")
         return cls.assemble(parser, [operand], [source], [element_of(source)], attributes)
 
@@ -324,7 +334,8 @@ class GatherOp(IRDLOperation):
         )
 
     def verify_(self) -> None:
-        source, shape = require_tensor("the source", self.src), require_tensor("the indices", self.indices)
+        source = require_tensor("the source", self.src)
+        shape = require_tensor("the indices", self.indices)
         axis = self.axis.value.data
         require_axis(axis, len(source))
         require(is_integer(self.indices.type), "the indices must be integers")
@@ -335,7 +346,7 @@ class GatherOp(IRDLOperation):
 
 @irdl_op_definition
 class HistogramOp(CustomSyntaxOp):
-    """Counts how often each integer from zero up occurs in the live lanes. Others are not counted."""
+    """Counts how often each integer from zero up occurs in the live elements. Others are not counted."""
 
     name = "tt.histogram"
 
@@ -356,8 +367,10 @@ class HistogramOp(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands, attributes = parse_operands(parser), parser.parse_optional_attr_dict()
-        source, result = parse_after(parser, ":"), parse_after(parser, "->")
+        operands = parse_operands(parser)
+        attributes = parser.parse_optional_attr_dict()
+        source = parse_after(parser, ":")
+        result = parse_after(parser, "->")
         types = [source, with_element(source, i1)][: len(operands)]
         return cls.assemble(parser, operands, types, [result], attributes)
 

@@ -44,7 +44,7 @@ def _verify_prefixes(
 
 @irdl_op_definition
 class LoadOp(IRDLOperation):
-    """Reads a prefix of each axis, or all if there are no `mask_dims`. Other lanes give `other`."""
+    """Reads a prefix of each axis, or all if there are no `mask_dims`. Other elements give `other`."""
 
     name = "tts.load"
 
@@ -103,8 +103,9 @@ class _UnstructuredOp(CustomSyntaxOp):
     ptr = operand_def(PointerType)
     offset = operand_def()
 
-    def verify_lanes(self, value: SSAValue, mask: SSAValue | None) -> None:
-        offsets, element = self.offset.type, accessed_type(self.ptr.type)
+    def verify_elements(self, value: SSAValue, mask: SSAValue | None) -> None:
+        offsets = self.offset.type
+        element = accessed_type(self.ptr.type)
         require(is_integer(offsets) and is_tile(offsets), "the offsets must be integers")
         require(not shape_of(element), "the base must point to a scalar")
         require_type("the value", value, with_element(offsets, element))
@@ -136,7 +137,7 @@ def _parse_named_operand(parser: Parser, name: str) -> list[UnresolvedOperand]:
 
 @irdl_op_definition
 class GatherOp(_UnstructuredOp):
-    """Reads at offsets from one base. Lanes that the mask switches off give the scalar `default`."""
+    """Reads at offsets from one base. Elements that the mask switches off give the scalar `default`."""
 
     name = "tts.gather"
 
@@ -156,16 +157,18 @@ class GatherOp(_UnstructuredOp):
         super().__init__(operands=[ptr, offset, mask, other], result_types=[result])
 
     def verify_(self) -> None:
-        self.verify_lanes(self.result, self.mask)
+        self.verify_elements(self.result, self.mask)
         require_type("the default", self.other, element_of(self.result.type))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         address = cls.parse_address(parser)
-        mask, other = _parse_named_operand(parser, "mask"), _parse_named_operand(parser, "default")
+        mask = _parse_named_operand(parser, "mask")
+        other = _parse_named_operand(parser, "default")
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        types, result = cls.parse_address_types(parser), parse_after(parser, "->")
+        types = cls.parse_address_types(parser)
+        result = parse_after(parser, "->")
         types += [with_element(result, i1)] * len(mask) + [element_of(result)] * len(other)
         sizes = DenseArrayBase.from_list(i32, [1, 1, len(mask), len(other)])
         return cls.assemble(
@@ -200,14 +203,16 @@ class ScatterOp(_UnstructuredOp):
         super().__init__(operands=[ptr, offset, value, mask])
 
     def verify_(self) -> None:
-        self.verify_lanes(self.value, self.mask)
+        self.verify_elements(self.value, self.mask)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         value = parser.parse_unresolved_operand()
         parser.parse_keyword("into")
-        address, mask = cls.parse_address(parser), _parse_named_operand(parser, "mask")
-        attributes, type = parser.parse_optional_attr_dict(), parse_after(parser, ":")
+        address = cls.parse_address(parser)
+        mask = _parse_named_operand(parser, "mask")
+        attributes = parser.parse_optional_attr_dict()
+        type = parse_after(parser, ":")
         parser.parse_keyword("into")
         types = [*cls.parse_address_types(parser), type, *[with_element(type, i1)] * len(mask)]
         return cls.assemble(parser, [*address, value, *mask], types, [], attributes)

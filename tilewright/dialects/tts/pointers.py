@@ -74,7 +74,7 @@ def _block_pointer(base: SSAValue, sizes: Sequence[int]) -> Attribute:
 
 @irdl_op_definition
 class MakeTensorPtrOp(_StructuredPointerOp):
-    """Lane `i` is at `base + sum(offsets[d] + i[d] * strides[d])`: offsets are already scaled.
+    """Element `i` is at `base + sum(offsets[d] + i[d] * strides[d])`: offsets are already scaled.
 
     With an `order` it is a block pointer into an array of `shape`. Without one, a `shape[d]` other than zero
     is the scaled bound at which axis `d` wraps.
@@ -141,7 +141,8 @@ class MakeTensorPtrOp(_StructuredPointerOp):
         strides, offsets, shape = (
             parse_labelled_list(parser, label) for label in ("strides", "offsets", "shape")
         )
-        order, attributes = parse_labelled_integers(parser, "order"), parser.parse_optional_attr_dict()
+        order = parse_labelled_integers(parser, "order")
+        attributes = parser.parse_optional_attr_dict()
         pointer = parser.resolve_operand(base, parse_after(parser, ":", lambda: parse_short_type(parser)))
         op = cls(pointer, sizes, strides, offsets, shape, order, parse_after(parser, "to"))
         op.attributes |= attributes
@@ -156,7 +157,7 @@ class MakeTensorPtrOp(_StructuredPointerOp):
 
 @irdl_op_definition
 class MakeGatherScatterTensorPtrOp(_StructuredPointerOp):
-    """Strided on all axes but one, where lane `i` adds `gather_scatter_offset[i] * stride`."""
+    """Strided on all axes but one, where element `i` adds `gather_scatter_offset[i] * stride`."""
 
     name = "tts.make_gather_scatter_tptr"
 
@@ -178,7 +179,8 @@ class MakeGatherScatterTensorPtrOp(_StructuredPointerOp):
         mask: SSAValue | None = None,
         result_type: Attribute | None = None,
     ) -> None:
-        (static_strides, dynamic_strides), (static_offsets, dynamic_offsets) = split(strides), split(offsets)
+        (static_strides, dynamic_strides) = split(strides)
+        (static_offsets, dynamic_offsets) = split(offsets)
         super().__init__(
             operands=[base, index, dynamic_strides, dynamic_offsets, mask],
             result_types=[result_type or _block_pointer(base, sizes)],
@@ -200,11 +202,9 @@ class MakeGatherScatterTensorPtrOp(_StructuredPointerOp):
 
     def verify_(self) -> None:
         self.verify_layout(self.dynamic_strides, self.dynamic_offsets)
-        axis, sizes, index = (
-            self.gather_scatter_dim.value.data,
-            self.sizes.get_values(),
-            self.gather_scatter_offset,
-        )
+        axis = self.gather_scatter_dim.value.data
+        sizes = self.sizes.get_values()
+        index = self.gather_scatter_offset
         require_axis(axis, len(sizes))
         fits = is_integer(index.type) and shape_of(index.type) == (sizes[axis],)
         require(fits, f"the gathered offsets must be {sizes[axis]} integers")
@@ -241,7 +241,8 @@ class MakeGatherScatterTensorPtrOp(_StructuredPointerOp):
         return op
 
     def print(self, printer: Printer) -> None:
-        index, mask = self.gather_scatter_offset, self.gather_scatter_mask
+        index = self.gather_scatter_offset
+        mask = self.gather_scatter_mask
         print_parts(printer, " ", self.base, " to sizes: [", self.sizes.get_values(), "]")
         print_parts(printer, " gather_scatter_dim: ", self.gather_scatter_dim.value.data)
         print_parts(printer, " gather_scatter_offset: ", index, mask and " gather_scatter_mask: ", mask)

@@ -51,7 +51,7 @@ _LISTS = ("offset", "strides", "lower", "upper")
 
 @irdl_attr_definition
 class ViewType(ParametrizedAttribute, TypeAttribute):
-    """The addresses and the live lanes of an access to a `tile`, which may be a scalar."""
+    """The addresses and the live elements of an access to a `tile`, which may be a scalar."""
 
     name = "tts.view"
 
@@ -68,9 +68,9 @@ def _tile_of(view: SSAValue) -> Attribute:
 
 @irdl_op_definition
 class ViewOp(CustomSyntaxOp):
-    """Lane `i` is at `base + offset + sum(i[d] * strides[d]) + sum(index[i] for index in indices)`.
+    """Element `i` is at `base + offset + sum(i[d] * strides[d]) + sum(index[i] for index in indices)`.
 
-    The sum counts elements, or bytes from address zero if there is no base. A lane is live if
+    The sum counts elements, or bytes from address zero if there is no base. An element is live if
     `lower[d] <= i[d] < upper[d]` on every axis and all `masks` hold; `0 <= lower <= upper <= size` always.
     Indices and masks have length one on the axes that they do not depend on. `runs` names the axes along
     which the indices are piecewise affine.
@@ -252,11 +252,9 @@ class ViewAccessOp(CustomSyntaxOp):
         if "atomic_rmw_op" in cls.get_irdl_definition().properties:
             kind = RMW_KINDS.parse(parser)
             parser.parse_punctuation(",")
-        operands, attributes, view = (
-            parse_operands(parser),
-            parser.parse_optional_attr_dict(),
-            parse_after(parser, ":"),
-        )
+        operands = parse_operands(parser)
+        attributes = parser.parse_optional_attr_dict()
+        view = parse_after(parser, ":")
         if not isinstance(view, ViewType):
             parser.raise_error(f"expected a !tts.view, not {view}")
         value = parser.parse_type() if parser.parse_optional_punctuation(",") else view.tile
@@ -276,7 +274,7 @@ class ViewAccessOp(CustomSyntaxOp):
 
 @irdl_op_definition
 class ReadOp(ViewAccessOp):
-    """Reads the live lanes. The others give `other`, a scalar or a tile, or else zero."""
+    """Reads the live elements. The others give `other`, a scalar or a tile, or else zero."""
 
     name = "tts.read"
 
@@ -306,7 +304,7 @@ class ReadOp(ViewAccessOp):
 
 @irdl_op_definition
 class WriteOp(ViewAccessOp):
-    """Writes the live lanes."""
+    """Writes the live elements."""
 
     name = "tts.write"
 
@@ -321,7 +319,7 @@ class WriteOp(ViewAccessOp):
 
 @irdl_op_definition
 class AtomicRMWOp(ViewAccessOp):
-    """`tt.atomic_rmw` on the live lanes. The others give zero."""
+    """`tt.atomic_rmw` on the live elements. The others give zero."""
 
     name = "tts.atomic_rmw"
 
@@ -347,7 +345,7 @@ class AtomicRMWOp(ViewAccessOp):
 
 @irdl_op_definition
 class AtomicCASOp(ViewAccessOp):
-    """`tt.atomic_cas` on the live lanes. The others give zero."""
+    """`tt.atomic_cas` on the live elements. The others give zero."""
 
     name = "tts.atomic_cas"
 

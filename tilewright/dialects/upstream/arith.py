@@ -29,14 +29,15 @@ from tilewright.dialects.upstream.tensor_arith import (  # type: ignore[assignme
 
 
 def constant_value(value: SSAValue) -> int | float | None:
-    """The number in every lane, if `value` is a scalar constant or a constant splat. A true `i1` is -1."""
+    """The number in every element, if `value` is a scalar constant or a constant splat. A true `i1` is -1."""
     if not isinstance(op := value.owner, ConstantOp):
         return None
     attribute = op.properties["value"]
     if isinstance(attribute, IntegerAttr | FloatAttr):
         return attribute.value.data
     if isinstance(attribute, DenseIntOrFPElementsAttr):
-        element, data = attribute.get_element_type(), attribute.data.data
+        element = attribute.get_element_type()
+        data = attribute.data.data
         first = data[: element.compile_time_size]
         if first and data == first * (len(data) // len(first)):
             return next(element.iter_unpack(first))

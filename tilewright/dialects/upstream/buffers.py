@@ -42,7 +42,9 @@ class CopyOp(memref.CopyOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        position, operands, attributes = parser.pos, parse_operands(parser), parser.parse_optional_attr_dict()
+        position = parser.pos
+        operands = parse_operands(parser)
+        attributes = parser.parse_optional_attr_dict()
         types = parse_after(parser, ":"), parse_after(parser, "to")
         return cls.create(operands=parser.resolve_operands(operands, types, position), attributes=attributes)
 
@@ -52,7 +54,8 @@ class CastOp(memref.CastOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        source, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        source = parser.parse_unresolved_operand()
+        attributes = parser.parse_optional_attr_dict()
         operands = [parser.resolve_operand(source, parse_after(parser, ":"))]
         return cls.create(operands=operands, result_types=[parse_after(parser, "to")], attributes=attributes)
 

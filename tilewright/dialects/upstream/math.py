@@ -38,7 +38,8 @@ class _Classification(CustomSyntaxOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operand, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        operand = parser.parse_unresolved_operand()
+        attributes = parser.parse_optional_attr_dict()
         type = parse_after(parser, ":")
         return cls.assemble(parser, [operand], [type], [with_element(type, i1)], attributes)
 

@@ -42,7 +42,8 @@ class TritonBarrierOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        spaces, known = 0, _ADDRESS_SPACES | {"all": _ALL_SPACES}
+        spaces = 0
+        known = _ADDRESS_SPACES | {"all": _ALL_SPACES}
         while True:
             spaces |= known[
                 parser.expect(lambda: parser.parse_optional_keyword_in(known), "expected a memory")
@@ -73,7 +74,8 @@ class AssumeOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        condition, attributes = parser.parse_operand(i1), parser.parse_optional_attr_dict()
+        condition = parser.parse_operand(i1)
+        attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         parser.parse_keyword("i1")
         return cls.create(operands=[condition], attributes=attributes)

@@ -57,7 +57,8 @@ class _Comparison(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        position, predicate = parser.pos, parser.parse_optional_identifier_or_str_literal()
+        position = parser.pos
+        predicate = parser.parse_optional_identifier_or_str_literal()
         if predicate is None or predicate not in cls.PREDICATES:
             parser.raise_error(f"expected a predicate: {', '.join(cls.PREDICATES)}", position)
         parser.parse_punctuation(",")
@@ -67,7 +68,8 @@ class _Comparison(IRDLOperation):
             if parser.parse_optional_keyword("fastmath")
             else None
         )
-        attributes, type = parser.parse_optional_attr_dict(), parse_after(parser, ":")
+        attributes = parser.parse_optional_attr_dict()
+        type = parse_after(parser, ":")
         lhs, rhs = parser.resolve_operands(operands, [type, type], position)
         op = cls(lhs, rhs, predicate)
         op.attributes |= attributes
@@ -114,7 +116,9 @@ class SelectOp(arith.SelectOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        position, operands, attributes = parser.pos, parse_operands(parser), parser.parse_optional_attr_dict()
+        position = parser.pos
+        operands = parse_operands(parser)
+        attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         *condition, type = parse_types(parser)
         op = cls(*parser.resolve_operands(operands, [*(condition or [i1]), type, type], position))
@@ -160,14 +164,16 @@ class _Cast(IRDLOperation):
 
     def verify_(self) -> None:
         require(len(self.operands) == len(self.results) == 1, "takes one operand and gives one result")
-        source, target = self.operands[0].type, self.results[0].type
+        source = self.operands[0].type
+        target = self.results[0].type
         converts = type(self).CONVERTS(element_of(source), element_of(target))
         if not converts or with_element(source, element_of(target)) != target:
             raise VerifyException(f"cannot convert {source} to {target}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operand, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        operand = parser.parse_unresolved_operand()
+        attributes = parser.parse_optional_attr_dict()
         op = cls(parser.resolve_operand(operand, parse_after(parser, ":")), parse_after(parser, "to"))
         op.attributes |= attributes
         return op

@@ -11,9 +11,9 @@ from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.tt.types import accessed_type, is_block_pointer
 from tilewright.dtypes import FLOATS
 from tilewright.interpreters.triton.atomics import update_of
-from tilewright.interpreters.triton.lanes import Access, Lanes, Ordering
 from tilewright.interpreters.triton.machine import Machine, Rules
 from tilewright.interpreters.triton.marks import displaced, plain, reshaped
+from tilewright.interpreters.triton.memory_access import Access, Ordering, Targets
 from tilewright.interpreters.triton.values import Action, Value, dtype_of, result_dtype, signed
 
 RULES = Rules()
@@ -28,17 +28,17 @@ class Window(NamedTuple):
     offsets: Sequence[int] = ()
     pads_with_nan: bool = False
 
-    def lanes(self, indices: Sequence[Value], checked_axes: Iterable[int], size: int) -> Lanes:
-        """The lanes at every combination of the `indices` along each axis."""
+    def targets(self, indices: Sequence[Value], checked_axes: Iterable[int], size: int) -> Targets:
+        """The elements at every combination of the `indices` along each axis."""
         grid = np.ix_(*indices)
         mask: Value = np.True_
         for axis in checked_axes:
             mask = mask & (grid[axis] >= 0) & (grid[axis] < self.sizes[axis])
         offsets = sum(i * stride for i, stride in zip(grid, self.strides))
-        return Lanes(displaced(self.base, offsets, size), mask)
+        return Targets(displaced(self.base, offsets, size), mask)
 
-    def block(self, shape: Sequence[int], checked_axes: Iterable[int], size: int) -> Lanes:
-        return self.lanes(_ranges(self.offsets, shape), checked_axes, size)
+    def block(self, shape: Sequence[int], checked_axes: Iterable[int], size: int) -> Targets:
+        return self.targets(_ranges(self.offsets, shape), checked_axes, size)
 
 
 def _ranges(starts: Iterable[Value], shape: Sequence[int]) -> list[np.ndarray]:
@@ -85,36 +85,41 @@ def _advance(op: tt.AdvanceOp, machine: Machine) -> Action:
     return action
 
 
-def _pointer_lanes(op: tt.LoadOp | tt.StoreOp) -> Action:
-    """What gives the op's lanes from its pointer and mask."""
+def _pointer_targets(op: tt.LoadOp | tt.StoreOp) -> Action:
+    """What gives the op's elements from its pointer and mask."""
     if not is_block_pointer(op.ptr.type):
-        return Lanes
-    shape, checked, size = shape_of(accessed_type(op.ptr.type)), op.checked_axes, pointee_size(op.ptr, op)
+        return Targets
+    shape = shape_of(accessed_type(op.ptr.type))
+    checked = op.checked_axes
+    size = pointee_size(op.ptr, op)
 
-    def lanes(window: Window, mask: Value) -> Lanes:
+    def targets(window: Window, mask: Value) -> Targets:
         addresses, inside = window.block(shape, checked, size)
-        return Lanes(addresses, inside if mask is None else inside & mask)
+        return Targets(addresses, inside if mask is None else inside & mask)
 
-    return lanes
+    return targets
 
 
 @RULES.of("tt.load")
 def _load(op: tt.LoadOp, machine: Machine) -> Action:
-    lanes, dtype, ordering = _pointer_lanes(op), result_dtype(op), polling(op.is_volatile)
+    targets = _pointer_targets(op)
+    dtype = result_dtype(op)
+    ordering = polling(op.is_volatile)
     padding = None if op.padding is None else _padding(op.pads_with_nan, dtype)
 
     def action(pointer: Value, mask: Value = None, other: Value = padding) -> Value:
-        return Access(op, machine, lanes(pointer, mask), dtype, "load").load(other, ordering)
+        return Access(op, machine, targets(pointer, mask), dtype, "load").load(other, ordering)
 
     return action
 
 
 @RULES.of("tt.store")
 def _store(op: tt.StoreOp, machine: Machine) -> Action:
-    lanes, dtype = _pointer_lanes(op), dtype_of(op.value.type, op)
+    targets = _pointer_targets(op)
+    dtype = dtype_of(op.value.type, op)
 
     def action(pointer: Value, value: Value, mask: Value = None) -> None:
-        Access(op, machine, lanes(pointer, mask), dtype, "store").store(value)
+        Access(op, machine, targets(pointer, mask), dtype, "store").store(value)
 
     return action
 
@@ -130,7 +135,9 @@ def _make_descriptor(op: tt.MakeTensorDescOp, machine: Machine) -> Action:
 
 def _descriptor_access(op: Value, machine: Machine, tile: SSAValue, verb: str) -> Action:
     """What gives the access from the descriptor and the op's indices."""
-    block, shape, dtype = shape_of(op.desc.type.block), shape_of(tile.type), dtype_of(tile.type, op)
+    block = shape_of(op.desc.type.block)
+    shape = shape_of(tile.type)
+    dtype = dtype_of(tile.type, op)
     picks_rows = isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp)
 
     def access(window: Window, *starts: Value) -> Access:
@@ -138,16 +145,17 @@ def _descriptor_access(op: Value, machine: Machine, tile: SSAValue, verb: str) -
             indices = [plain(starts[0]).astype(np.int64), *_ranges(starts[1:], block[1:])]
         else:
             indices = _ranges(starts, block)
-        addresses, mask = window.lanes(indices, range(len(block)), dtype.itemsize)
+        addresses, mask = window.targets(indices, range(len(block)), dtype.itemsize)
         # The tile may lack the block's leading axes of size one.
-        return Access(op, machine, Lanes(reshaped(addresses, shape), mask.reshape(shape)), dtype, verb)
+        return Access(op, machine, Targets(reshaped(addresses, shape), mask.reshape(shape)), dtype, verb)
 
     return access
 
 
 @RULES.of("tt.descriptor_load", "tt.descriptor_gather")
 def _descriptor_load(op: tt.DescriptorLoadOp | tt.DescriptorGatherOp, machine: Machine) -> Action:
-    access, dtype = _descriptor_access(op, machine, op.result, "load"), result_dtype(op)
+    access = _descriptor_access(op, machine, op.result, "load")
+    dtype = result_dtype(op)
     return lambda window, *starts: access(window, *starts).load(_padding(window.pads_with_nan, dtype))
 
 
@@ -166,8 +174,10 @@ def _descriptor_scatter(op: tt.DescriptorScatterOp, machine: Machine) -> Action:
 @RULES.of("tt.descriptor_reduce")
 def _descriptor_reduce(op: tt.DescriptorReduceOp, machine: Machine) -> Action:
     assert isinstance(op.desc.type, tt.TensorDescType)
-    access, kind = _descriptor_access(op, machine, op.src, "atomic update"), op.kind_name
+    access = _descriptor_access(op, machine, op.src, "atomic update")
+    kind = op.kind_name
     if op.desc.type.is_unsigned and kind in ("min", "max"):
         kind = f"u{kind}"
-    update, relaxed = update_of(op, kind, dtype_of(op.src.type, op)), Ordering(acquires=False, releases=False)
+    update = update_of(op, kind, dtype_of(op.src.type, op))
+    relaxed = Ordering(acquires=False, releases=False)
     return lambda window, tile, *starts: access(window, *starts).update(update, (tile,), relaxed)

@@ -1,4 +1,4 @@
-"""Atomic accesses. One program runs at a time, so only lanes that collide need care."""
+"""Atomic accesses. One program runs at a time, so only elements that collide need care."""
 
 import numpy as np
 from xdsl.ir import Operation
@@ -7,8 +7,8 @@ from tilewright.dialects import tt, tts
 from tilewright.dialects.tt.keywords import ORDERINGS
 from tilewright.dtypes import FLOATS
 from tilewright.interpreters.triton.elementwise import FLOAT_ACTIONS, INTEGER_ACTIONS
-from tilewright.interpreters.triton.lanes import Access, Lanes, Ordering
 from tilewright.interpreters.triton.machine import Machine, Rules
+from tilewright.interpreters.triton.memory_access import Access, Ordering, Targets
 from tilewright.interpreters.triton.values import Action, Value, dtype_of, result_dtype, unsigned
 from tilewright.syntax.diagnostics import error_at
 
@@ -54,11 +54,12 @@ def _ordering(op: Value) -> Ordering:
 
 def _updating(op: Operation, machine: Machine, update: Action, count: int) -> Action:
     """For an op that takes a view or pointers, `count` values and perhaps a mask."""
-    dtype, ordering = dtype_of(op.operands[1].type, op), _ordering(op)
+    dtype = dtype_of(op.operands[1].type, op)
+    ordering = _ordering(op)
 
     def action(target: Value, *operands: Value) -> Value:
-        lanes = target if isinstance(target, Lanes) else Lanes(target, *operands[count:])
-        return Access(op, machine, lanes, dtype, "atomic update").update(update, operands[:count], ordering)
+        targets = target if isinstance(target, Targets) else Targets(target, *operands[count:])
+        return Access(op, machine, targets, dtype, "atomic update").update(update, operands[:count], ordering)
 
     return action
 
@@ -81,5 +82,6 @@ def _store(op: tt.AtomicStoreOp, machine: Machine) -> Action:
 @RULES.of("tt.atomic_load")
 def loading(op: tt.AtomicLoadOp | tt.AtomicPollOp, machine: Machine) -> Action:
     loaded = op.expected if isinstance(op, tt.AtomicPollOp) else op.result
-    dtype, ordering = dtype_of(loaded.type, op), _ordering(op)
-    return lambda *lanes: Access(op, machine, Lanes(*lanes), dtype, "atomic load").load(None, ordering)
+    dtype = dtype_of(loaded.type, op)
+    ordering = _ordering(op)
+    return lambda *parts: Access(op, machine, Targets(*parts), dtype, "atomic load").load(None, ordering)

@@ -1,4 +1,4 @@
-"""Ops that work lane by lane. Their actions take scalars and arrays of any shape alike."""
+"""Ops that work element by element. Their actions take scalars and arrays of any shape alike."""
 
 import math
 from collections.abc import Callable
@@ -43,7 +43,8 @@ def _shift(function: Action) -> Action:
 def _high_product(a: Value, b: Value) -> Value:
     if a.itemsize < 8:
         return (a.astype(np.uint64) * b) >> (8 * a.itemsize)
-    (a_high, a_low), (b_high, b_low) = divmod(a, 1 << 32), divmod(b, 1 << 32)
+    (a_high, a_low) = divmod(a, 1 << 32)
+    (b_high, b_low) = divmod(b, 1 << 32)
     first = a_high * b_low + (a_low * b_low >> 32)
     second = a_low * b_high + (first & 0xFFFFFFFF)
     return a_high * b_high + (first >> 32) + (second >> 32)
@@ -157,7 +158,8 @@ _CONVERSIONS: dict[str, Callable[[Value, np.dtype], Value]] = {
 
 @RULES.of(*_CONVERSIONS)
 def _convert(op: Operation, machine: Machine) -> Action:
-    conversion, dtype = _CONVERSIONS[op.name], result_dtype(op)
+    conversion = _CONVERSIONS[op.name]
+    dtype = result_dtype(op)
     return lambda x: conversion(x, dtype)
 
 
@@ -218,13 +220,15 @@ def _select(op: Operation, machine: Machine) -> Action:
 @RULES.of("tt.clampf")
 def _clamp(op: tt.ClampFOp, machine: Machine) -> Action:
     family = "imumf" if op.propagates_nan else "numf"
-    minimum, maximum = FLOAT_ACTIONS[f"arith.min{family}"], FLOAT_ACTIONS[f"arith.max{family}"]
+    minimum = FLOAT_ACTIONS[f"arith.min{family}"]
+    maximum = FLOAT_ACTIONS[f"arith.max{family}"]
     return lambda x, low, high: minimum(maximum(x, low), high)
 
 
 @RULES.of("tt.extern_elementwise")
 def _libdevice(op: tt.ExternElementwiseOp, machine: Machine) -> Action:
-    symbol, dtype = op.symbol.data, result_dtype(op)
+    symbol = op.symbol.data
+    dtype = result_dtype(op)
     called_function(op, symbol)
     function = FUNCTIONS[symbol]
     return lambda *operands: np.asarray(function(*np.broadcast_arrays(*operands))).astype(dtype)

@@ -73,11 +73,12 @@ class Function:
 
     def __init__(self, op: Operation, machine: Machine, callees: dict[Operation, "Function | None"]) -> None:
         """`callees` holds the functions made so far, and None for those still being made."""
-        self._machine, self._callees = machine, callees
+        self._machine = machine
+        self._callees = callees
         self._slots: dict[SSAValue, int] = {}
         callees[op] = None
         self._body = self._region(op.regions[0])
-        self.is_lanewise = self._is_lanewise(op.regions[0])
+        self.is_elementwise = self._is_elementwise(op.regions[0])
         callees[op] = self
 
     def __call__(self, arguments: Sequence[Value]) -> Running[Sequence[Value]]:
@@ -100,7 +101,8 @@ class Function:
         entry = blocks[region.blocks[0]]
 
         def run(frame: Frame, values: Sequence[Value]) -> Running[Sequence[Value]]:
-            block, jumps = entry, 0
+            block = entry
+            jumps = 0
             while True:
                 for slot, value in zip(block.arguments, values):
                     frame[slot] = value
@@ -112,7 +114,8 @@ class Function:
                     elif results:
                         for slot, value in zip(results, outputs):
                             frame[slot] = value
-                values, branch = [frame[slot] for slot in block.passed], block.terminator
+                values = [frame[slot] for slot in block.passed]
+                branch = block.terminator
                 if isinstance(branch, cf.ConditionalBranchOp):
                     end = 1 + len(branch.then_arguments)
                     target, values = (
@@ -122,7 +125,8 @@ class Function:
                     target = branch.successor
                 else:
                     return values
-                block, jumps = blocks[target], jumps + 1
+                block = blocks[target]
+                jumps = jumps + 1
                 if jumps % _ITERATIONS_PER_TURN == 0:
                     yield Pause(branch, None)
 
@@ -134,7 +138,7 @@ class Function:
             return self._RUNNERS[op.name](self, op), True
         if op.name in elementwise.RULES:
             action = elementwise.RULES[op.name](op, self._machine)
-            return marks.lanewise_marks(op, action, scalars_overflow=bool(self._machine.sanitizer)), False
+            return marks.elementwise_marks(op, action, scalars_overflow=bool(self._machine.sanitizer)), False
         if op.name in movement.RULES:
             action = movement.RULES[op.name](op, self._machine)
             return marks.moving_marks(action, movement.moved_operands(op)), False
@@ -171,7 +175,8 @@ class Function:
 
         def run(frame: Frame, operands: Sequence[Value]) -> Running[Sequence[Value]]:
             start, stop, step = map(int, operands[:3])
-            carried, counter = operands[3:], operands[0].dtype.type
+            carried = operands[3:]
+            counter = operands[0].dtype.type
             if start < stop and step <= 0:
                 raise self._machine.fault(
                     op, f"this loop steps by {step} from {start}, and never reaches {stop}"
@@ -183,16 +188,15 @@ class Function:
         return run
 
     def _while(self, op: scf.WhileOp) -> Runner:
-        before, after, memory = (
-            self._region(op.before_region),
-            self._region(op.after_region),
-            self._machine.memory,
-        )
+        before = self._region(op.before_region)
+        after = self._region(op.after_region)
+        memory = self._machine.memory
 
         def run(frame: Frame, carried: Sequence[Value]) -> Running[Sequence[Value]]:
             iterations = 0
             while True:
-                version, previous = memory.version, carried
+                version = memory.version
+                previous = carried
                 condition, *forwarded = yield from before(frame, carried)
                 if not condition:
                     return forwarded
@@ -206,11 +210,13 @@ class Function:
         return run
 
     def _poll(self, op: tt.AtomicPollOp) -> Runner:
-        load, memory = atomics.loading(op, self._machine), self._machine.memory
+        load = atomics.loading(op, self._machine)
+        memory = self._machine.memory
 
         def run(frame: Frame, operands: Sequence[Value]) -> Running[Sequence[Value]]:
             pointer, expected, *timeout = operands
-            started, matched = time.monotonic_ns(), np.False_
+            started = time.monotonic_ns()
+            matched = np.False_
             while not (matched := matched | (load(pointer) == expected)).all():
                 if timeout and time.monotonic_ns() - started >= int(unsigned(timeout[0])):
                     break
@@ -219,22 +225,23 @@ class Function:
 
         return run
 
-    def _is_lanewise(self, region: Region) -> bool:
-        """Whether a region on scalars computes the same for many lanes at once."""
+    def _is_elementwise(self, region: Region) -> bool:
+        """Whether a region on scalars computes the same for many elements at once."""
 
-        def is_lanewise(op: Operation) -> bool:
+        def is_elementwise(op: Operation) -> bool:
             if op.name == "tt.call":
-                return self._callee(op).is_lanewise
+                return self._callee(op).is_elementwise
             is_scalar = not any(shape_of(result.type) for result in op.results)
             return op.has_trait(IsTerminator) or (
                 is_scalar and op.name in (*elementwise.RULES, "arith.constant")
             )
 
-        return len(region.blocks) == 1 and all(map(is_lanewise, region.ops))
+        return len(region.blocks) == 1 and all(map(is_elementwise, region.ops))
 
     def _combine(self, op: tt.ReduceOp | tt.ScanOp | tt.MapElementwiseOp) -> Runner:
         region = op.regions[0]
-        scalar_body, is_lanewise = self._region(region), self._is_lanewise(region)
+        scalar_body = self._region(region)
+        is_elementwise = self._is_elementwise(region)
         if isinstance(op, tt.MapElementwiseOp):
             combine = partial(combining.map_elements, pack=op.pack.value.data)
         elif isinstance(op, tt.ScanOp):
@@ -250,7 +257,7 @@ class Function:
 
             if is_narrow_sum:
                 operands = [marks.converted(x, np.dtype(np.float32)) for x in operands]
-            results = combine(body if is_lanewise else combining.lane_by_lane(body), operands)
+            results = combine(body if is_elementwise else combining.element_by_element(body), operands)
             return [marks.converted(x, dtype) for x in results] if is_narrow_sum else results
             yield  # Makes this a generator, though it never pauses.
 

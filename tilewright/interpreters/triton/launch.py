@@ -40,7 +40,8 @@ def launch(
     """Run `kernel` on flat `values`. `pointers` says, by their places, where the addresses may reach."""
     sanitizer = Sanitizer() if sanitize else None
     machine = Machine(grid, print_values, Memory(pointers), sanitizer)
-    remaining, group = enumerate(values), kernel.attributes.get("auto_blockify_size")
+    remaining = enumerate(values)
+    group = kernel.attributes.get("auto_blockify_size")
     with np.errstate(all="ignore"):
         function = Function(kernel, machine, {})
         arguments = [

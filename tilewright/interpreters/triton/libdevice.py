@@ -24,7 +24,7 @@ def _dtype(name: str) -> np.dtype:
 
 
 def _each(function: Meaning, result: type = np.float64) -> Meaning:
-    """`function` on every lane, which it gets as Python numbers."""
+    """`function` on every element, which it gets as Python numbers."""
     return lambda *xs: np.asarray(np.frompyfunc(function, len(xs), 1)(*xs), result)
 
 
@@ -124,7 +124,8 @@ def _permute_bytes(low: int, high: int, selectors: int) -> int:
 
 def _on_integers(function: Function) -> Meaning | None:
     """The meaning of an integer function, on Python's unbounded integers."""
-    bits, bias = int(function.operands[0][1:]), (function.operands[0][0] == "i") << 23
+    bits = int(function.operands[0][1:])
+    bias = (function.operands[0][0] == "i") << 23
     meanings: dict[str, Meaning] = {
         "abs": abs,
         "brev": lambda x: int(f"{x:0{bits}b}"[::-1], 2),
@@ -145,7 +146,8 @@ def _on_integers(function: Function) -> Meaning | None:
 
 def _round_exact(exact: Fraction, dtype: np.dtype, rounding: str) -> float:
     """The number of type `dtype` that stands for `exact`, which is not zero."""
-    info, size = np.finfo(dtype), abs(exact)
+    info = np.finfo(dtype)
+    size = abs(exact)
     exponent = size.numerator.bit_length() - size.denominator.bit_length()
     exponent -= size < Fraction(2) ** exponent
     spacing = Fraction(2) ** (max(exponent, info.minexp) - info.nmant)
@@ -195,7 +197,8 @@ def _correctly_rounded(function: Function, *operands: float) -> float:
 
 
 def _meaning(function: Function) -> Meaning:
-    operation, result = function.operation, _dtype(function.result)
+    operation = function.operation
+    result = _dtype(function.result)
     if operation == "bitcast":
         return lambda x: x.view(result)
     if operation == "nextafter":

@@ -81,7 +81,8 @@ def _power_series(order: int, x: float, sign: int) -> tuple[float, float]:
         weight = sum(Decimal(1) / k for k in range(1, order + 1))
         plain = weighted = Decimal(0)
         for k in range(1, 30 + 2 * int(x)):
-            plain, weighted = plain + term, weighted + term * weight
+            plain = plain + term
+            weighted = weighted + term * weight
             term *= sign * half * half / (k * (k + order))
             weight += Decimal(1) / k + Decimal(1) / (k + order)
         return float(plain), float(weighted)

@@ -23,9 +23,9 @@ class Machine:
     sanitizer: Sanitizer | None = None
     program_id: tuple[int, int, int] = (0, 0, 0)
 
-    def fault(self, op: Operation, reason: str, lane: tuple[int, ...] = ()) -> KernelError:
+    def fault(self, op: Operation, reason: str, position: tuple[int, ...] = ()) -> KernelError:
         """An error at `op` in the running program, to be raised."""
-        where = f", lane {list(lane)}" if lane else ""
+        where = f", tile element {list(position)}" if position else ""
         return KernelError(f"{reason} (program {self.program_id}{where})", source_position(op))
 
 
@@ -52,6 +52,6 @@ def _always(action: Action) -> Rule:
     return lambda op, machine: action
 
 
-def first_lane(lanes: Value) -> tuple[int, ...]:
-    """The index of the first true lane."""
-    return tuple(map(int, np.unravel_index(np.argmax(lanes), np.shape(lanes))))
+def first_position(elements: Value) -> tuple[int, ...]:
+    """The index of the first true element."""
+    return tuple(map(int, np.unravel_index(np.argmax(elements), np.shape(elements))))

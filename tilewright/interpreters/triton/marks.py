@@ -1,4 +1,4 @@
-"""Facts about each lane that travel with a value, for finding faults.
+"""Facts about each element that travel with a value, for finding faults.
 
 A `Marked` array computes like any other, and loops and calls carry it without knowing. The functions here
 wrap an op's action so that its result gets the marks that follow from those of its operands.
@@ -18,7 +18,7 @@ class Marked(np.ndarray):
     lost: Value = None
     """What `i32` overflow has taken from the integer or address: unbounded arithmetic gives the sum."""
     unset: Value = None
-    """The number of the load that left the lane unset, being masked off with no `other`; else zero."""
+    """The number of the load that left the element unset, being masked off with no `other`; else zero."""
     origin: Value = None
     """For an address, one more than the place of the argument that it was derived from; else zero."""
 
@@ -30,7 +30,7 @@ _KINDS = ("lost", "unset", "origin")
 
 
 def mark_of(value: Value, kind: str) -> Value:
-    """The array of marks, or None where no lane has any."""
+    """The array of marks, or None where no element has any."""
     return getattr(value, kind) if isinstance(value, Marked) else None
 
 
@@ -81,11 +81,12 @@ _ABSORBING = {"arith.andi": 0, "arith.muli": 0, "arith.ori": -1}
 
 
 def moving_marks(action: Action, count: int) -> Action:
-    """For an action that only moves the lanes of its first `count` operands."""
+    """For an action that only moves the elements of its first `count` operands."""
 
     def move(*operands: Value) -> Value:
         results = action(*map(plain, operands))
-        moved, rest = operands[:count], [plain(operand) for operand in operands[count:]]
+        moved = operands[:count]
+        rest = [plain(operand) for operand in operands[count:]]
         if not any(isinstance(operand, Marked) for operand in moved):
             return results
         marks = {kind: action(*(_or_zero(operand, kind) for operand in moved), *rest) for kind in _KINDS}
@@ -108,7 +109,7 @@ def _selecting_marks(action: Action) -> Action:
     return select
 
 
-def _unset_lanes(op: Operation, operands: tuple[Value, ...]) -> Value:
+def _unset_elements(op: Operation, operands: tuple[Value, ...]) -> Value:
     unset = any_unset(*operands)
     if unset is not None and op.name in _ABSORBING:
         for operand in operands:
@@ -131,8 +132,8 @@ def _origins(op: Operation, operands: tuple[Value, ...]) -> Value:
     return np.any(origins, 0) * _UNTRACEABLE
 
 
-def lanewise_marks(op: Operation, action: Action, *, scalars_overflow: bool) -> Action:
-    """For an op that works lane by lane. Scalars may wrap legally, unless `scalars_overflow`."""
+def elementwise_marks(op: Operation, action: Action, *, scalars_overflow: bool) -> Action:
+    """For an op that works element by element. Scalars may wrap legally, unless `scalars_overflow`."""
     if op.name == "arith.select":
         return _selecting_marks(action)
     result_type = op.results[0].type
@@ -149,7 +150,8 @@ def lanewise_marks(op: Operation, action: Action, *, scalars_overflow: bool) -> 
     def compute(*operands: Value) -> Value:
         if not may_overflow and not any(isinstance(operand, Marked) for operand in operands):
             return action(*operands)
-        result, lost = action(*map(plain, operands)), None
+        result = action(*map(plain, operands))
+        lost = None
         if unbounded and (may_overflow or any(mark_of(x, "lost") is not None for x in operands)):
             exact = [plain(x).astype(np.int64) for x in operands]
             exact = [x if (mark := mark_of(y, "lost")) is None else x + mark for x, y in zip(exact, operands)]
@@ -157,13 +159,13 @@ def lanewise_marks(op: Operation, action: Action, *, scalars_overflow: bool) -> 
             if op.name in _WRAPPING_CASTS:
                 # These wrap by definition. Only a loss that no reading of the sign bit explains is a fault.
                 lost = lost * (scalars_overflow and (exact[0] + (1 << 32)) >> 33 != 0)
-        return marked(result, lost=lost, unset=_unset_lanes(op, operands), origin=_origins(op, operands))
+        return marked(result, lost=lost, unset=_unset_elements(op, operands), origin=_origins(op, operands))
 
     return compute
 
 
 def dot_marks(action: Action) -> Action:
-    """An unset lane spoils the row or column of the product that it takes part in."""
+    """An unset element spoils the row or column of the product that it takes part in."""
 
     def multiply(a: Value, b: Value, accumulator: Value, *scales: Value) -> Value:
         result = action(*map(plain, (a, b, accumulator, *scales)))
@@ -172,7 +174,8 @@ def dot_marks(action: Action) -> Action:
         rows = _or_zero(a, "unset").max(-1, keepdims=True)
         columns = _or_zero(b, "unset").max(-2, keepdims=True)
         if rows.shape[-2] != result.shape[-2] or columns.shape[-1] != result.shape[-1]:
-            rows, columns = rows.max(), columns.max()
+            rows = rows.max()
+            columns = columns.max()
         return marked(result, unset=np.maximum(np.maximum(rows, columns), _or_zero(accumulator, "unset")))
 
     return multiply

@@ -36,7 +36,7 @@ class Argument(NamedTuple):
 
 
 Part = tuple[Buffer, Any, np.ndarray]
-"""The lanes of an access that fall in one buffer, and their byte offsets there."""
+"""The elements of an access that fall in one buffer, and their byte offsets there."""
 
 
 class OutOfBounds(Exception):
@@ -58,7 +58,8 @@ class Memory:
         """Where a flat array of addresses lies."""
         if not addresses.size:
             return []
-        low, high = int(addresses.min()), int(addresses.max())
+        low = int(addresses.min())
+        high = int(addresses.max())
         for buffer in self.buffers:
             if buffer.holds(low, size) and buffer.holds(high, size):
                 return [(buffer, slice(None), addresses - buffer.start)]
@@ -81,7 +82,8 @@ class Memory:
         """`address` as an element of the argument at `position`, or else of the nearest one."""
 
         def distance(argument: Argument) -> tuple[int, int]:
-            start, data = argument.buffer.start, argument.buffer.data
+            start = argument.buffer.start
+            data = argument.buffer.data
             return max(start - address, address - start - data.size, 0), abs(address - argument.address)
 
         if position is not None:
@@ -99,16 +101,16 @@ class Memory:
 
     def read(self, parts: list[Part], count: int, size: int) -> np.ndarray:
         words = np.empty(count, f"u{size}")
-        for buffer, lanes, offsets in parts:
-            words[lanes] = buffer.words(size)[offsets]
+        for buffer, elements, offsets in parts:
+            words[elements] = buffer.words(size)[offsets]
         return words
 
     def write(self, parts: list[Part], words: np.ndarray) -> None:
-        """Where lanes collide, the last one wins."""
-        for buffer, lanes, offsets in parts:
+        """Where elements collide, the last one wins."""
+        for buffer, elements, offsets in parts:
             target = buffer.words(words.itemsize)
-            if (target[offsets] != words[lanes]).any():
-                target[offsets] = words[lanes]
+            if (target[offsets] != words[elements]).any():
+                target[offsets] = words[elements]
                 self.version += 1
 
 

@@ -1,11 +1,11 @@
-"""Ops that only move lanes. They work on any dtype, so they move the sanitizer's marks too."""
+"""Ops that only move elements. They work on any dtype, so they move the sanitizer's marks too."""
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
-from tilewright.interpreters.triton.machine import Machine, Rules, first_lane
+from tilewright.interpreters.triton.machine import Machine, Rules, first_position
 from tilewright.interpreters.triton.values import Action, Value, unsigned
 
 RULES = Rules()
@@ -51,11 +51,12 @@ def _gather(op: tt.GatherOp, machine: Machine) -> Action:
     axis = op.axis.value.data
 
     def action(source: Value, indices: Value) -> Value:
-        # Real kernels gather with garbage in lanes that they discard, so only the sanitizer objects.
-        indices, size = unsigned(indices).astype(np.uint64), source.shape[axis]
+        # Real kernels gather with garbage in elements that they discard, so only the sanitizer objects.
+        indices = unsigned(indices).astype(np.uint64)
+        size = source.shape[axis]
         if machine.sanitizer and (outside := indices >= size).any():
             reason = f"gather index {indices[outside][0]} is outside an axis of size {size}"
-            machine.sanitizer.report("out of bounds", op, machine.fault(op, reason, first_lane(outside)))
+            machine.sanitizer.report("out of bounds", op, machine.fault(op, reason, first_position(outside)))
         return np.take_along_axis(source, np.minimum(indices, size - 1).astype(np.int64), axis)
 
     return action
@@ -70,7 +71,9 @@ def _window(op: Value, machine: Machine, tensor: Value, dynamic: tuple[Value, ..
             for static in (op.static_offsets, op.static_sizes, op.static_strides)
         )
     else:
-        starts, sizes, steps = list(map(int, dynamic)), [1] * tensor.ndim, [1] * tensor.ndim
+        starts = list(map(int, dynamic))
+        sizes = [1] * tensor.ndim
+        steps = [1] * tensor.ndim
     for start, size, step, bound in zip(starts, sizes, steps, tensor.shape):
         if start < 0 or step < 1 or start + (size - 1) * step >= bound:
             raise machine.fault(op, f"'{op.name}' at {starts} leaves a tensor of shape {tensor.shape}")

@@ -27,8 +27,8 @@ class Touch(NamedTuple):
 
 
 class Conflict(NamedTuple):
-    lane: int
-    """Among the lanes that were recorded."""
+    element: int
+    """Among the elements that were recorded."""
     earlier: Touch
 
 
@@ -88,11 +88,12 @@ class RaceDetector:
         changes: np.ndarray | None,
         is_atomic: bool,
     ) -> Conflict | None:
-        """Note a read, or a write that `changes` some lanes.
+        """Note a read, or a write that `changes` some elements.
 
         Programs often store the same value, so a write that changes nothing only races with one that does.
         """
-        number, histories = len(self._touches) + 1, self._histories[buffer]
+        number = len(self._touches) + 1
+        histories = self._histories[buffer]
         touch = Touch(op, program_id, self._clocks[program_id].epoch, is_atomic, changes is not None)
         self._touches[number] = touch
         places = offsets[:, None] + np.arange(size)
@@ -115,7 +116,8 @@ class RaceDetector:
             return
         if kind not in self._histories[buffer]:
             self._histories[buffer][kind] = _History(buffer.data.size)
-        history, program_id = self._histories[buffer][kind], self._touches[number].program_id
+        history = self._histories[buffer][kind]
+        program_id = self._touches[number].program_id
         # Plain writes are in order with each other, or have been reported, so the last stands for all.
         if kind != _PLAIN_WRITE:
             earlier = history.last[places]

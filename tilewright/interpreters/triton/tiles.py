@@ -10,7 +10,7 @@ from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.tt.types import is_block_pointer
 from tilewright.dtypes import DTYPES, INTEGERS
 from tilewright.interpreters.triton.floats import round_float
-from tilewright.interpreters.triton.machine import Machine, Rules, first_lane
+from tilewright.interpreters.triton.machine import Machine, Rules, first_position
 from tilewright.interpreters.triton.values import Action, Value, result_dtype, signed, unsigned, wrap
 
 RULES = Rules()
@@ -29,7 +29,8 @@ def number_as(number: Value, dtype: np.dtype) -> np.ndarray:
 
 @RULES.of("arith.constant")
 def _constant(op: Value, machine: Machine) -> Action:
-    dtype, shape = result_dtype(op), shape_of(op.result.type)
+    dtype = result_dtype(op)
+    shape = shape_of(op.result.type)
     if not isinstance(op.value, DenseIntOrFPElementsAttr):
         value = number_as(op.value.value.data, dtype)
     else:
@@ -110,7 +111,8 @@ def _dot_scaled(op: tt.DotScaledOp, machine: Machine) -> Action:
 
 @RULES.of("tt.histogram")
 def _histogram(op: Value, machine: Machine) -> Action:
-    (bins,), dtype = shape_of(op.results[0].type), result_dtype(op)
+    (bins,) = shape_of(op.results[0].type)
+    dtype = result_dtype(op)
 
     def action(x: Value, mask: Value = True) -> Value:
         counted = unsigned(x)[mask & (unsigned(x) < bins)]
@@ -125,14 +127,16 @@ def _assert(op: tt.AssertOp | cf.AssertOp, machine: Machine) -> Action:
 
     def action(condition: Value) -> None:
         if not condition.all():
-            raise machine.fault(op, f"assertion failed: {message}", first_lane(condition == 0))
+            raise machine.fault(op, f"assertion failed: {message}", first_position(condition == 0))
 
     return action
 
 
 @RULES.of("tt.print")
 def _print(op: tt.PrintOp, machine: Machine) -> Action:
-    prefix, hexadecimal, are_signed = op.prefix.data, bool(op.hex.value.data), op.signs
+    prefix = op.prefix.data
+    hexadecimal = bool(op.hex.value.data)
+    are_signed = op.signs
 
     def action(*operands: Value) -> None:
         shown = [

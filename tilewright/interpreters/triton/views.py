@@ -10,9 +10,9 @@ from tilewright.dialects import tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.tt.types import is_block_pointer
 from tilewright.interpreters.triton.accesses import Window, pointee_size, polling
-from tilewright.interpreters.triton.lanes import Access, Lanes
 from tilewright.interpreters.triton.machine import Machine, Rules
 from tilewright.interpreters.triton.marks import displaced, plain
+from tilewright.interpreters.triton.memory_access import Access, Targets
 from tilewright.interpreters.triton.values import Action, Value, dtype_of, result_dtype, signed
 from tilewright.syntax.diagnostics import error_at
 
@@ -31,18 +31,22 @@ def _integers(entries: Iterable[SSAValue | int], held: _Held) -> list[int]:
 
 
 def _positions(shape: Sequence[int]) -> Sequence[np.ndarray]:
-    """Each lane's index along each axis."""
+    """Each element's index along each axis."""
     return np.indices(shape, np.int64, sparse=True)
 
 
 @RULES.of("tts.view")
 def _view(op: tts.ViewOp, machine: Machine) -> Action:
-    base, shape, indices, masks = op.base, op.shape, op.indices, op.masks
-    lists, positions = ([op.offset], op.strides, op.lower, op.upper), _positions(shape)
+    base = op.base
+    shape = op.shape
+    indices = op.indices
+    masks = op.masks
+    lists = ([op.offset], op.strides, op.lower, op.upper)
+    positions = _positions(shape)
     size = pointee_size(base, op) if base else 1
     machine.memory.follows_raw_addresses |= not base
 
-    def action(*operands: Value) -> Lanes:
+    def action(*operands: Value) -> Targets:
         held = _held(op, operands)
         (offset,), strides, lower, upper = (_integers(entries, held) for entries in lists)
         if not all(0 <= low <= high <= bound for low, high, bound in zip(lower, upper, shape)):
@@ -53,14 +57,15 @@ def _view(op: tts.ViewOp, machine: Machine) -> Action:
             addresses = displaced(addresses, signed(plain(held[index])), size)
         conditions: list[Value] = [(low <= i) & (i < high) for i, low, high in zip(positions, lower, upper)]
         conditions += [plain(held[mask]) for mask in masks]
-        return Lanes(addresses, reduce(np.logical_and, conditions, np.True_))
+        return Targets(addresses, reduce(np.logical_and, conditions, np.True_))
 
     return action
 
 
 @RULES.of("tts.read")
 def _read(op: tts.ReadOp, machine: Machine) -> Action:
-    dtype, ordering = result_dtype(op), polling(op.is_volatile)
+    dtype = result_dtype(op)
+    ordering = polling(op.is_volatile)
     return lambda view, other=None: Access(op, machine, view, dtype, "load").load(other, ordering)
 
 
@@ -72,7 +77,8 @@ def _write(op: tts.WriteOp, machine: Machine) -> Action:
 
 @RULES.of("tts.make_tptr")
 def _make_tptr(op: tts.MakeTensorPtrOp, machine: Machine) -> Action:
-    positions, size = _positions(op.sizes.get_values()), pointee_size(op.base, op)
+    positions = _positions(op.sizes.get_values())
+    size = pointee_size(op.base, op)
 
     def action(*operands: Value) -> Value:
         held = _held(op, operands)
@@ -88,26 +94,30 @@ def _make_tptr(op: tts.MakeTensorPtrOp, machine: Machine) -> Action:
 
 @RULES.of("tts.make_gather_scatter_tptr")
 def _make_gather_scatter_tptr(op: tts.MakeGatherScatterTensorPtrOp, machine: Machine) -> Action:
-    axis, size = op.gather_scatter_dim.value.data, pointee_size(op.base, op)
+    axis = op.gather_scatter_dim.value.data
+    size = pointee_size(op.base, op)
 
-    def action(*operands: Value) -> Lanes:
-        held, positions = _held(op, operands), list(_positions(op.sizes.get_values()))
+    def action(*operands: Value) -> Targets:
+        held = _held(op, operands)
+        positions = list(_positions(op.sizes.get_values()))
         along_axis = positions[axis].shape
         positions[axis] = plain(held[op.gather_scatter_offset]).astype(np.int64).reshape(along_axis)
         steps = sum(i * stride for i, stride in zip(positions, _integers(op.strides, held)))
         addresses = displaced(held[op.base], sum(_integers(op.offsets, held)) + steps, size)
         mask = held.get(op.gather_scatter_mask)
-        return Lanes(addresses, None if mask is None else plain(mask).reshape(along_axis))
+        return Targets(addresses, None if mask is None else plain(mask).reshape(along_axis))
 
     return action
 
 
-def _prefix_lanes(op: tts.LoadOp | tts.StoreOp, tile: SSAValue, held: _Held) -> Lanes:
-    """The lanes of a `tts.load` or `tts.store`, whose mask is the length of a prefix of each axis."""
-    pointer, shape, source = held[op.ptr], shape_of(tile.type), op.ptr.owner
+def _prefix_targets(op: tts.LoadOp | tts.StoreOp, tile: SSAValue, held: _Held) -> Targets:
+    """The elements of a `tts.load` or `tts.store`, whose mask is the length of a prefix of each axis."""
+    pointer = held[op.ptr]
+    shape = shape_of(tile.type)
+    source = op.ptr.owner
     if isinstance(pointer, Window):
         pointer = pointer.block(shape, (), dtype_of(tile.type, op).itemsize).addresses
-    addresses, vector = pointer if isinstance(pointer, Lanes) else (pointer, None)
+    addresses, vector = pointer if isinstance(pointer, Targets) else (pointer, None)
     lengths = dict(enumerate(op.mask_dims))
     # On an axis with a mask vector, a length of zero stands for the vector.
     if vector is not None and isinstance(source, tts.MakeGatherScatterTensorPtrOp):
@@ -115,7 +125,7 @@ def _prefix_lanes(op: tts.LoadOp | tts.StoreOp, tile: SSAValue, held: _Held) -> 
             axis: n for axis, n in lengths.items() if (axis, n) != (source.gather_scatter_dim.value.data, 0)
         }
     prefixes = [_positions(shape)[axis] < n for axis, n in zip(lengths, _integers(lengths.values(), held))]
-    return Lanes(addresses, reduce(np.logical_and, prefixes, np.True_ if vector is None else vector))
+    return Targets(addresses, reduce(np.logical_and, prefixes, np.True_ if vector is None else vector))
 
 
 @RULES.of("tts.load")
@@ -124,7 +134,8 @@ def _load(op: tts.LoadOp, machine: Machine) -> Action:
 
     def action(*operands: Value) -> Value:
         held = _held(op, operands)
-        return Access(op, machine, _prefix_lanes(op, op.result, held), dtype, "load").load(held.get(op.other))
+        targets = _prefix_targets(op, op.result, held)
+        return Access(op, machine, targets, dtype, "load").load(held.get(op.other))
 
     return action
 
@@ -135,7 +146,7 @@ def _store(op: tts.StoreOp, machine: Machine) -> Action:
 
     def action(*operands: Value) -> None:
         held = _held(op, operands)
-        Access(op, machine, _prefix_lanes(op, op.value, held), dtype, "store").store(held[op.value])
+        Access(op, machine, _prefix_targets(op, op.value, held), dtype, "store").store(held[op.value])
 
     return action
 
@@ -146,10 +157,10 @@ def _unstructured(op: tts.GatherOp | tts.ScatterOp, machine: Machine) -> Action:
 
     def action(*operands: Value) -> Value:
         held = _held(op, operands)
-        lanes = Lanes(displaced(held[op.ptr], signed(held[op.offset]), dtype.itemsize), held.get(op.mask))
+        targets = Targets(displaced(held[op.ptr], signed(held[op.offset]), dtype.itemsize), held.get(op.mask))
         if isinstance(op, tts.GatherOp):
-            return Access(op, machine, lanes, dtype, "load").load(held.get(op.other))
-        return Access(op, machine, lanes, dtype, "store").store(held[op.value])
+            return Access(op, machine, targets, dtype, "load").load(held.get(op.other))
+        return Access(op, machine, targets, dtype, "store").store(held[op.value])
 
     return action
 

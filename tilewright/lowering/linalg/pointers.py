@@ -10,8 +10,6 @@ from xdsl.dialects.builtin import (
     MemRefType,
     UnrankedMemRefType,
     UnrealizedConversionCastOp,
-    i1,
-    i8,
     i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -23,12 +21,6 @@ from tilewright.rewriting import PatternSet, TileBuilder, rewrites
 from tilewright.rewriting.patterns import Rewritten
 
 _DESCRIPTOR = llvm.LLVMStructType.from_type_list([llvm.LLVMPointerType(), llvm.LLVMPointerType(), i64])
-
-
-def stored_element(pointer: tt.PointerType) -> Attribute:
-    """What memory holds: a byte for a boolean, and an address for a pointer."""
-    pointee = pointer.pointee
-    return i8 if pointee == i1 else i64 if isinstance(pointee, tt.PointerType) else pointee
 
 
 def cast_memref(b: TileBuilder, buffer: SSAValue, type: Attribute) -> SSAValue:

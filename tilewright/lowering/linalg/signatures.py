@@ -13,12 +13,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tilewright.analysis.flow import blocks_of, operations, terminator
-from tilewright.analysis.origins import is_pointer
+from tilewright.analysis.origins import is_pointer, stored_element
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import has_axes, with_element
 from tilewright.dialects.tt.types import is_plain_pointer
 from tilewright.lowering.linalg.functions import Function
-from tilewright.lowering.linalg.pointers import cast_memref, stored_element
+from tilewright.lowering.linalg.pointers import cast_memref
 from tilewright.rewriting import TileBuilder, rewrites
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import error_at
@@ -87,5 +87,4 @@ def retype_pointers(b: TileBuilder, function: Function) -> Rewritten:
 
 
 def _scalar_memref(pointer: Attribute) -> MemRefType:
-    assert isinstance(pointer, tt.PointerType)
     return MemRefType(stored_element(pointer), [])

@@ -39,7 +39,8 @@ def _product_modulo(x: Expr, y: Expr, modulus: Expr) -> Expr:
 
 def exact_remainder(a: Expr, b: Expr) -> Expr:
     """C's `fmod`."""
-    dividend, divisor = a.bits() & _MAGNITUDE, b.bits() & _MAGNITUDE
+    dividend = a.bits() & _MAGNITUDE
+    divisor = b.bits() & _MAGNITUDE
     integer, exponent = _integer_and_exponent(dividend)
     modulus, scale = _integer_and_exponent(divisor)
     modulus = modulus.apply(arith.MaxSIOp, 1)

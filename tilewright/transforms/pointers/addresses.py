@@ -14,7 +14,7 @@ from tilewright.rewriting import TileBuilder
 
 ACCESSES = (tt.LoadOp, tt.StoreOp, tt.AtomicRMWOp, tt.AtomicCASOp)
 _POINTER_OPS = (tt.AddPtrOp, tt.BitcastOp, tt.IntToPtrOp, tt.PtrToIntOp)
-_LANE_WISE = (tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
+_WITH_SCALAR_BODIES = (tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
 
 
 def update_signature(function: Operation) -> None:
@@ -38,11 +38,11 @@ def _define_as_address(value: SSAValue, point: InsertPoint, origin: Operation) -
 def hold_pointers_as_addresses(root: Operation) -> None:
     """Afterwards tensors of pointers are only in pointer arithmetic, control flow and addresses."""
     functions = []
-    for op in operations(root):
+    for op in (root, *operations(root)):
         if type(op) in _POINTER_OPS or moves_elements(op) or is_arithmetic(op) or is_flow(op):
             continue
-        is_body_end = op.next_op is None and isinstance(op.parent_op(), _LANE_WISE)
-        takes_scalars_too = is_body_end or type(op) in (*ACCESSES, *_LANE_WISE, tt.PrintOp)
+        is_body_end = op.next_op is None and isinstance(op.parent_op(), _WITH_SCALAR_BODIES)
+        takes_scalars_too = is_body_end or type(op) in (*ACCESSES, *_WITH_SCALAR_BODIES, tt.PrintOp)
 
         def is_data(value: SSAValue, scalars: bool = takes_scalars_too) -> bool:
             return is_pointer(value.type) and (scalars or isinstance(value.type, TensorType))

@@ -4,170 +4,209 @@ Each is held as its scalar parts, also where it is carried, chosen, passed in or
 """
 
 import math
+from collections.abc import Sequence
 
+from xdsl.dialects import cf, func, ub
 from xdsl.dialects.builtin import AnyFloat, IntegerType, i1, i64
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import IsolatedFromAbove
+from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.flow import Slot, blocks_of, channels, is_flow, operations
+from tilewright.analysis.flow import STRUCTURED_OPS, blocks_of, slots
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, with_element
+from tilewright.dialects.tt.types import is_block_pointer
 from tilewright.dialects.upstream import arith
-from tilewright.rewriting import TileBuilder
-from tilewright.rewriting.edits import erase, pass_on_attributes, replace_op
-from tilewright.rewriting.loop_carried import add_slot, feed
+from tilewright.rewriting import PatternSet, TileBuilder, rewrites
+from tilewright.rewriting.conversion import (
+    PackOp,
+    UnpackOp,
+    cancel_unpack,
+    convert_argument,
+    convert_slot,
+    pack,
+    unpack,
+)
+from tilewright.rewriting.edits import pass_on_attributes
+from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import error_at
-from tilewright.transforms.cleanup import remove_dead_code
 from tilewright.transforms.pointers.addresses import update_signature
 from tilewright.transforms.pointers.windows import Window, part_types, positions
 from tilewright.transforms.undefined import zeros
 
-_MAKERS = (tt.MakeTensorPtrOp, tt.MakeTensorDescOp)
+
+def _parts(b: TileBuilder, value: SSAValue) -> Sequence[SSAValue]:
+    """Any other value is its own one part."""
+    types = part_types(value.type)
+    return [value] if types is None else unpack(b, value, types)
 
 
-def raise_block_pointers(root: Operation) -> None:
-    for function in operations(root):
-        if (
-            function.regions
-            and function.has_trait(IsolatedFromAbove)
-            and "function_type" in function.properties
-        ):
-            _Raiser().run(function)
+@rewrites(tt.FuncOp, func.FuncOp)
+def _raise_arguments(b: TileBuilder, function: Operation) -> Rewritten:
+    arguments = [value for block in blocks_of(function) for value in block.args if part_types(value.type)]
+    if not arguments:
+        return None
+    for argument in arguments:
+        convert_argument(b, argument, part_types(argument.type) or [])
+    update_signature(function)
+    return function
 
 
-class _Raiser:
-    def __init__(self) -> None:
-        self._parts: dict[SSAValue, list[SSAValue]] = {}
-        self._unfed: list[tuple[Slot, list[Slot]]] = []
-
-    def run(self, function: Operation) -> None:
-        arguments = [
-            (block, arg) for block in blocks_of(function) for arg in block.args if part_types(arg.type)
-        ]
-        for block, argument in arguments:
-            self._expand_argument(block, argument)
-        for op in operations(function):
-            if is_flow(op):
-                self._expand_slots(op)
-            elif op.name == "ub.poison" and (types := part_types(op.result_types[0])):
-                self._parts[op.results[0]] = [zeros(TileBuilder(op), type) for type in types]
-            elif type(op) in _MAKERS or (self._parts and not self._parts.keys().isdisjoint(op.operands)):
-                self._raise(op, TileBuilder(op))
-        for slot, added in self._unfed:
-            for part, sources in zip(added, zip(*(self._parts[source] for source in slot.sources))):
-                feed(part, sources)
-        if self._parts:
-            remove_dead_code(function)
-            for block, argument in arguments:
-                block.erase_arg(argument)
-            update_signature(function)
-
-    def _expand_argument(self, block: Block, argument: SSAValue) -> None:
-        types = part_types(argument.type) or []
-        after = block.args.index(argument) + 1
-        self._parts[argument] = [block.insert_arg(type, at) for at, type in enumerate(types, after)]
-
-    def _expand_slots(self, op: Operation) -> None:
-        for channel in channels(op):
-            for slot in channel.slots:
-                if types := part_types(slot.targets[0].type):
-                    added = [add_slot(channel, type, slot.sources[0]) for type in types]
-                    self._parts.update(zip(slot.targets, map(list, zip(*(part.targets for part in added)))))
-                    self._unfed.append((slot, added))
-
-    def _raise(self, op: Operation, b: TileBuilder) -> None:
-        if isinstance(op, tt.MakeTensorPtrOp):
-            self._parts[op.results[0]] = list(op.operands)
-        elif isinstance(op, tt.MakeTensorDescOp):
-            base, *numbers = op.operands
-            pads_with_nan = b.constant(op.pads_with_nan, i1)
-            self._parts[op.results[0]] = [base, *(b.cast(number, i64) for number in numbers), pads_with_nan]
-        elif isinstance(op, tt.AdvanceOp):
-            parts, steps = self._parts[op.operands[0]], op.operands[1:]
-            self._parts[op.results[0]] = [*parts[: -len(steps)], *map(b.add, parts[-len(steps) :], steps)]
-        elif isinstance(op, arith.SelectOp):
-            pairs = zip(self._parts[op.lhs], self._parts[op.rhs])
-            self._parts[op.result] = [b.select(op.cond, *pair) for pair in pairs]
-        elif op.next_op is None:
-            op.operands = [part for value in op.operands for part in self._parts.get(value, [value])]
-        elif isinstance(op, (tt.LoadOp, tt.StoreOp)) and op.operands[0] in self._parts:
-            _raise_block_access(op, b, self._parts[op.operands[0]])
-        elif op.name.startswith("tt.descriptor_"):
-            _raise_descriptor_access(op, b, self._parts[op.operands[0]])
-        else:
-            raise error_at(op, "cannot take a block pointer or a tensor descriptor")
+@rewrites(tt.ReturnOp, func.ReturnOp, cf.BranchOp)
+def _raise_exit(b: TileBuilder, op: Operation) -> Rewritten:
+    if not any(map(part_types, op.operand_types)):
+        return None
+    op.operands = [part for value in op.operands for part in _parts(b, value)]
+    function = op.parent_op()
+    assert function is not None
+    update_signature(function)
+    return op
 
 
-def _raise_block_access(op: tt.LoadOp | tt.StoreOp, b: TileBuilder, parts: list[SSAValue]) -> None:
+@rewrites(*STRUCTURED_OPS)
+def _raise_carried(b: TileBuilder, op: Operation) -> Rewritten:
+    carried = [(slot, types) for slot in slots(op) if (types := part_types(slot.targets[0].type))]
+    for slot, types in reversed(carried):
+        convert_slot(b, slot, types)
+    return op if carried else None
+
+
+@rewrites(ub.PoisonOp)
+def _raise_poison(b: TileBuilder, op: ub.PoisonOp) -> Rewritten:
+    types = part_types(op.result.type)
+    return None if types is None else pack(b, [zeros(b, type) for type in types], op.result.type)
+
+
+@rewrites(tt.MakeTensorPtrOp)
+def _raise_block_pointer(b: TileBuilder, op: tt.MakeTensorPtrOp) -> Rewritten:
+    return pack(b, op.operands, op.results[0].type)
+
+
+@rewrites(tt.MakeTensorDescOp)
+def _raise_descriptor(b: TileBuilder, op: tt.MakeTensorDescOp) -> Rewritten:
+    base, *numbers = op.operands
+    pads_with_nan = b.constant(op.pads_with_nan, i1)
+    return pack(b, [base, *(b.cast(number, i64) for number in numbers), pads_with_nan], op.results[0].type)
+
+
+@rewrites(tt.AdvanceOp)
+def _raise_advance(b: TileBuilder, op: tt.AdvanceOp) -> Rewritten:
+    pointer, *steps = op.operands
+    parts = _parts(b, pointer)
+    return pack(b, [*parts[: -len(steps)], *map(b.add, parts[-len(steps) :], steps)], pointer.type)
+
+
+@rewrites(arith.SelectOp)
+def _raise_select(b: TileBuilder, op: arith.SelectOp) -> Rewritten:
+    if part_types(op.result.type) is None:
+        return None
+    pairs = zip(_parts(b, op.lhs), _parts(b, op.rhs))
+    return pack(b, [b.select(op.cond, *pair) for pair in pairs], op.result.type)
+
+
+def _insert_in_place_of(b: TileBuilder, old: Operation, new: Operation) -> Sequence[SSAValue]:
+    pass_on_attributes(old, new)
+    return b.insert(new).results
+
+
+@rewrites(tt.LoadOp, tt.StoreOp)
+def _raise_block_access(b: TileBuilder, op: tt.LoadOp | tt.StoreOp) -> Rewritten:
+    if not is_block_pointer(op.operands[0].type):
+        return None
     type = op.results[0].type if isinstance(op, tt.LoadOp) else op.value.type
     shape = shape_of(type)
-    window = Window.of(parts, len(shape))
+    window = Window.of(_parts(b, op.ptr), len(shape))
     coordinates = [positions(b, start, size) for start, size in zip(window.rest, shape)]
-    pointers, mask = window.lanes(b, coordinates, op.checked_axes)
+    pointers, mask = window.pointers_and_mask(b, coordinates, op.checked_axes)
     if isinstance(op, tt.StoreOp):
-        pass_on_attributes(op, b.insert(tt.StoreOp(pointers, op.value, mask)))
-        erase(op)
-        return
+        return _insert_in_place_of(b, op, tt.StoreOp(pointers, op.value, mask))
     is_padded = mask is not None and op.pads_with_nan and isinstance(element_of(type), AnyFloat)
     other = b.constant(math.nan, type) if is_padded else None
-    load = b.insert(tt.LoadOp(pointers, mask, other, volatile=op.is_volatile))
-    pass_on_attributes(op, load)
-    replace_op(op, load.result)
+    return _insert_in_place_of(b, op, tt.LoadOp(pointers, mask, other, volatile=op.is_volatile))
 
 
-def _raise_descriptor_access(op: Operation, b: TileBuilder, parts: list[SSAValue]) -> None:
+def _described(b: TileBuilder, op: Operation) -> tuple[Window, SSAValue, SSAValue]:
+    """The window, the pointers and the mask of an access through a descriptor."""
     descriptor = op.operands[0].type
     assert isinstance(descriptor, tt.TensorDescType)
     block = shape_of(descriptor.block)
-    window = Window.of(parts, len(block))
+    window = Window.of(_parts(b, op.operands[0]), len(block))
     if isinstance(op, (tt.DescriptorGatherOp, tt.DescriptorScatterOp)):
         coordinates = [b.cast(op.operands[1], i64), positions(b, op.operands[2], block[1])]
     else:
         coordinates = [positions(b, start, size) for start, size in zip(op.operands[-len(block) :], block)]
-    pointers, mask = window.lanes(b, coordinates, range(len(block)))
+    pointers, mask = window.pointers_and_mask(b, coordinates, range(len(block)))
     assert mask is not None
-    shape = shape_of(pointers.type)
-    if op.results:
-        element, other = element_of(op.results[0].type), None
-        if isinstance(element, AnyFloat):
-            other = b.splat(
-                b.select(window.rest[0], b.constant(math.nan, element), b.constant(0, element)), shape
-            )
-        load = b.insert(tt.LoadOp(pointers, mask, other))
-        pass_on_attributes(op, load)
-        replace_op(op, b.reshape(load.result, shape_of(op.results[0].type)))
-        return
-    value = b.reshape(op.operands[3 if isinstance(op, tt.DescriptorScatterOp) else 1], shape)
-    if isinstance(op, tt.DescriptorReduceOp):
-        _reduce_into(op, b, pointers, value, mask, descriptor.is_unsigned)
-    else:
-        pass_on_attributes(op, b.insert(tt.StoreOp(pointers, value, mask)))
-    erase(op)
+    return window, pointers, mask
 
 
-def _reduce_into(
-    op: tt.DescriptorReduceOp,
-    b: TileBuilder,
-    pointers: SSAValue,
-    value: SSAValue,
-    mask: SSAValue,
-    unsigned: bool,
-) -> None:
-    kind, is_float = op.kind_name, isinstance(element_of(value.type), AnyFloat)
+@rewrites(tt.DescriptorLoadOp, tt.DescriptorGatherOp)
+def _raise_descriptor_load(b: TileBuilder, op: Operation) -> Rewritten:
+    window, pointers, mask = _described(b, op)
+    element = element_of(op.results[0].type)
+    other = None
+    if isinstance(element, AnyFloat):
+        padding = b.select(window.rest[0], b.constant(math.nan, element), b.constant(0, element))
+        other = b.splat(padding, shape_of(pointers.type))
+    (tile,) = _insert_in_place_of(b, op, tt.LoadOp(pointers, mask, other))
+    return b.reshape(tile, shape_of(op.results[0].type))
+
+
+@rewrites(tt.DescriptorStoreOp, tt.DescriptorScatterOp)
+def _raise_descriptor_store(b: TileBuilder, op: Operation) -> Rewritten:
+    _, pointers, mask = _described(b, op)
+    value = b.reshape(
+        op.operands[3 if isinstance(op, tt.DescriptorScatterOp) else 1], shape_of(pointers.type)
+    )
+    return _insert_in_place_of(b, op, tt.StoreOp(pointers, value, mask))
+
+
+@rewrites(tt.DescriptorReduceOp)
+def _raise_descriptor_reduce(b: TileBuilder, op: tt.DescriptorReduceOp) -> Rewritten:
+    _, pointers, mask = _described(b, op)
+    value = b.reshape(op.operands[1], shape_of(pointers.type))
+    descriptor = op.operands[0].type
+    assert isinstance(descriptor, tt.TensorDescType)
+    kind = op.kind_name
+    is_float = isinstance(element_of(value.type), AnyFloat)
     if kind in ("inc", "dec") or (is_float and kind in ("and", "or", "xor")):
         raise error_at(op, f"cannot reduce {element_of(value.type)} values with '{kind}'")
     if kind not in ("min", "max"):
         b.insert(tt.AtomicRMWOp("fadd" if is_float else kind, pointers, value, mask))
     elif not is_float:
-        b.insert(tt.AtomicRMWOp(f"u{kind}" if unsigned else kind, pointers, value, mask))
+        b.insert(tt.AtomicRMWOp(f"u{kind}" if descriptor.is_unsigned else kind, pointers, value, mask))
     else:
         # Floats order as their bits do: as signed integers above zero, and in reverse as unsigned ones below.
         integer = IntegerType(bit_width(value.type))
         bits = b.make(tt.BitcastOp, [value], with_element(value.type, integer))
         cells = b.make(tt.BitcastOp, [pointers], with_element(value.type, tt.PointerType(integer)))
         for sign, integer_kind in (("sge", kind), ("slt", "umax" if kind == "min" else "umin")):
-            b.insert(
-                tt.AtomicRMWOp(
-                    integer_kind, cells, bits, b.binary(arith.AndIOp, mask, b.compare(sign, bits, 0))
-                )
-            )
+            has_sign = b.binary(arith.AndIOp, mask, b.compare(sign, bits, 0))
+            b.insert(tt.AtomicRMWOp(integer_kind, cells, bits, has_sign))
+    return []
+
+
+RAISE_BLOCK_POINTERS = PatternSet(
+    _raise_arguments,
+    _raise_exit,
+    _raise_carried,
+    _raise_poison,
+    _raise_block_pointer,
+    _raise_descriptor,
+    _raise_advance,
+    _raise_select,
+    _raise_block_access,
+    _raise_descriptor_load,
+    _raise_descriptor_store,
+    _raise_descriptor_reduce,
+    cancel_unpack,
+)
+
+
+@rewrites(PackOp, UnpackOp)
+def refuse_unraised(b: TileBuilder, op: PackOp | UnpackOp) -> Rewritten:
+    """After the patterns above, a conversion that is still needed marks an op that they cannot raise."""
+    if isinstance(op, UnpackOp):
+        source = op.whole.owner if isinstance(op.whole.owner, Operation) else op
+        raise error_at(source, "cannot give a block pointer or a tensor descriptor")
+    if (use := op.whole.first_use) is not None:
+        raise error_at(use.operation, "cannot take a block pointer or a tensor descriptor")
+    return None

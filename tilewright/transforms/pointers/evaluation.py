@@ -4,17 +4,16 @@ from collections.abc import Hashable, Sequence
 from functools import reduce
 
 from xdsl.dialects import scf, tensor
-from xdsl.dialects.builtin import IndexType, TensorType, i64
+from xdsl.dialects.builtin import TensorType, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from tilewright.analysis.forms import Component, Term, long_axes
+from tilewright.analysis.affine_form import Component, Form, Term, long_axes
 from tilewright.analysis.masks import Inequality
 from tilewright.analysis.polynomial import ONE, Polynomial
 from tilewright.dialects.shapes import bit_width, element_of, shape_of
+from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
-
-INDEX = IndexType()
 
 
 class Evaluator:
@@ -29,15 +28,16 @@ class Evaluator:
         self._turning_points: dict[tuple[Block | None, Inequality, int], tuple[SSAValue, bool]] = {}
         self._extremes: dict[tuple[Block | None, type[Operation], SSAValue, SSAValue], SSAValue] = {}
 
-    def move_to(self, op: Operation) -> None:
-        self.b, self._op = TileBuilder(op), op
+    def move_to(self, b: TileBuilder, op: Operation) -> None:
+        self.b = b.before(op).located(op)
+        self._op = op
 
     def _value(self, atom: Hashable) -> SSAValue:
         value = self.components[atom] if isinstance(atom, Component) else atom
         assert isinstance(value, SSAValue)
         return value
 
-    def first_lane(self, atom: Hashable) -> SSAValue:
+    def first_element(self, atom: Hashable) -> SSAValue:
         value = self._value(atom)
         if not isinstance(value.type, TensorType):
             return value
@@ -49,9 +49,10 @@ class Evaluator:
     def scalar(self, polynomial: Polynomial, type: Attribute) -> SSAValue:
         key = self._op.parent, polynomial, type
         if key not in self._built:
-            b, products = self.b, []
+            b = self.b
+            products = []
             for monomial, factor in sorted(polynomial.factors.items(), key=lambda item: not item[0]):
-                atoms = [b.cast(self.first_lane(atom), type) for atom in monomial]
+                atoms = [b.cast(self.first_element(atom), type) for atom in monomial]
                 factors = atoms if atoms and factor == 1 else [*atoms, b.constant(factor, type)]
                 products.append(reduce(b.mul, factors))
             self._built[key] = reduce(b.add, products) if products else b.constant(0, type)
@@ -82,9 +83,9 @@ class Evaluator:
             if any(map(loop.is_ancestor, owners)):
                 break
             anchor = loop
-        self.move_to(anchor)
+        self.move_to(self.b, anchor)
         index = self.placed(term, shape) if term.coefficient == ONE else self.scaled(term, shape, i64)
-        self.move_to(place)
+        self.move_to(self.b, place)
         return index
 
     def scaled(self, term: Term, shape: Sequence[int], type: Attribute) -> SSAValue:
@@ -94,40 +95,52 @@ class Evaluator:
             return value
         return self.b.mul(value, self.b.splat(self.scalar(term.coefficient, type), shape_of(value.type)))
 
-    def extreme(self, kind: type[Operation], lanes: Sequence[SSAValue], default: int) -> SSAValue:
-        """The least or the greatest of `lanes`. Masks that extend one another share the work."""
-        found, *others = lanes or [self.b.constant(default, INDEX)]
-        for lane in others:
-            key = self._op.parent, kind, found, lane
-            found = self._extremes[key] = self._extremes.get(key) or self.b.binary(kind, found, lane)
+    def part(self, form: Form, component: Component) -> SSAValue:
+        """What `form` has in the place of `component`."""
+        type = component.type
+        if isinstance(component.part, int):
+            return self.scalar(form.strides[component.part], type)
+        if component.part == "start":
+            return self.scalar(form.start, type)
+        terms = [self.scaled(term, form.shape, element_of(type)) for term in form.terms]
+        tiles = [self.b.broadcast(term, shape_of(type)) for term in terms]
+        return reduce(self.b.add, tiles) if tiles else self.b.constant(0, type)
+
+    def extreme(self, kind: type[Operation], positions: Sequence[SSAValue], default: int) -> SSAValue:
+        """The least or the greatest of `positions`. Masks that extend one another share the work."""
+        found, *others = positions or [self.b.constant(default, INDEX)]
+        for position in others:
+            key = self._op.parent, kind, found, position
+            found = self._extremes[key] = self._extremes.get(key) or self.b.binary(kind, found, position)
         return found
 
     def turning_point(self, inequality: Inequality, axis: int) -> tuple[SSAValue, bool]:
-        """The lane at which `inequality` changes along `axis`, and whether it is true before that lane."""
+        """The position at which `inequality` changes along `axis`, and whether it is true before that."""
         key = self._op.parent, inequality, axis
         if key not in self._turning_points:
             self._turning_points[key] = self._new_turning_point(inequality, axis)
         return self._turning_points[key]
 
     def _new_turning_point(self, inequality: Inequality, axis: int) -> tuple[SSAValue, bool]:
-        b, lanes = self.b, inequality.lanes
-        step = lanes.strides[axis].number
+        b = self.b
+        elements = inequality.elements
+        step = elements.strides[axis].number
         assert step
         start, bound = (
-            b.cast(self.scalar(p, inequality.type), INDEX) for p in (lanes.start, inequality.bound)
+            b.cast(self.scalar(p, inequality.type), INDEX) for p in (elements.start, inequality.bound)
         )
         rises = step > 0
-        span = abs(step) * lanes.shape[axis]
+        span = abs(step) * elements.shape[axis]
         includes_bound = rises != inequality.strict
-        if bit_width(inequality.type) < 64 or _is_narrow(lanes.start):
+        if bit_width(inequality.type) < 64 or _is_narrow(elements.start):
             distance = _clamped_distance(b, start, bound, span if rises else -span, includes_bound)
         else:
             near, far = (start, bound) if rises else (bound, start)
             distance = _saturated_distance(b, near, far, span, includes_bound)
         if abs(step) > 1:
             distance = b.binary(arith.DivUIOp, b.add(distance, abs(step) - 1), abs(step))
-        lane = distance if inequality.repeat == 1 else b.mul(distance, inequality.repeat)
-        return lane, rises != inequality.negated
+        position = distance if inequality.repeat == 1 else b.mul(distance, inequality.repeat)
+        return position, rises != inequality.negated
 
 
 def _is_narrow(polynomial: Polynomial) -> bool:

@@ -9,8 +9,8 @@ from tilewright.analysis.flow import operations
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
-from tilewright.rewriting import TileBuilder
-from tilewright.rewriting.edits import erase, replace_op
+from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.cleanup import remove_dead_code
 from tilewright.transforms.pointers.windows import mask_tile, pointer_tile, positions, repeated
@@ -20,24 +20,32 @@ _OPS = (*STRUCTURED_POINTERS, tts.LoadOp, tts.StoreOp, tts.GatherOp, tts.Scatter
 
 
 def raise_triton_shared(root: Operation) -> None:
-    ops = [op for op in operations(root) if type(op) in _OPS]
-    if not ops:
+    if not any(type(op) in _OPS for op in operations(root)):
         return
-    for op in ops:
-        if isinstance(op, tts.GetStructuredStateOp):
-            op.results[0].replace_all_uses_with(op.operands[0])
-    for op in ops:
-        if isinstance(op, (tts.LoadOp, tts.StoreOp, tts.GatherOp, tts.ScatterOp)):
-            _raise_access(op, TileBuilder(op))
+    apply_patterns(root, _look_through_state, _raise_access)
     # Offsets and pointers that triton-shared carries through loops for nothing go first.
     remove_dead_code(root)
-    for op in operations(root):
-        if isinstance(op, tts.GetStructuredStateOp):
-            raise error_at(op, "gives offsets and strides that only triton-shared's own analysis defines")
-        if isinstance(op, STRUCTURED_POINTERS):
-            if not isinstance(op.results[0].type, TensorType):
-                raise error_at(op, "gives a block pointer that only 'tts.load' and 'tts.store' can take")
-            replace_op(op, _pointers(TileBuilder(op), op))
+    apply_patterns(root, _refuse_state, _raise_pointers)
+
+
+@rewrites(tts.GetStructuredStateOp)
+def _look_through_state(b: TileBuilder, op: tts.GetStructuredStateOp) -> Rewritten:
+    if not op.results[0].uses:
+        return None
+    op.results[0].replace_all_uses_with(op.operands[0])
+    return op
+
+
+@rewrites(tts.GetStructuredStateOp)
+def _refuse_state(b: TileBuilder, op: Operation) -> Rewritten:
+    raise error_at(op, "gives offsets and strides that only triton-shared's own analysis defines")
+
+
+@rewrites(*STRUCTURED_POINTERS)
+def _raise_pointers(b: TileBuilder, op: tts.MakeTensorPtrOp | tts.MakeGatherScatterTensorPtrOp) -> Rewritten:
+    if not isinstance(op.results[0].type, TensorType):
+        raise error_at(op, "gives a block pointer that only 'tts.load' and 'tts.store' can take")
+    return _pointers(b, op)
 
 
 def _pointers(b: TileBuilder, op: tts.MakeTensorPtrOp | tts.MakeGatherScatterTensorPtrOp) -> SSAValue:
@@ -54,34 +62,35 @@ def _pointers(b: TileBuilder, op: tts.MakeTensorPtrOp | tts.MakeGatherScatterTen
     return pointer_tile(b, op.base, vectors)
 
 
-def _prefix_lanes(
+def _prefix_access(
     b: TileBuilder, pointer: SSAValue, lengths: Sequence[SSAValue | int]
 ) -> tuple[SSAValue, SSAValue | None]:
     """The pointers and the mask of an access that gives the length of a live prefix for each axis."""
-    maker, vectors = pointer.owner, {}
+    maker = pointer.owner
+    vectors = {}
     if isinstance(maker, STRUCTURED_POINTERS):
         pointer = _pointers(b, maker)
     if isinstance(maker, tts.MakeGatherScatterTensorPtrOp) and maker.gather_scatter_mask is not None:
         vectors[maker.gather_scatter_dim.value.data] = maker.gather_scatter_mask
-    shape, masks = shape_of(pointer.type), list(vectors.items())
+    shape = shape_of(pointer.type)
+    masks = list(vectors.items())
     for axis, (size, length) in enumerate(zip(shape, lengths)):
         if axis not in vectors or length != 0:
-            lanes = positions(b, 0, size)
-            masks.append((axis, b.compare("slt", lanes, repeated(b, length, (size,)))))
+            masks.append((axis, b.compare("slt", positions(b, 0, size), repeated(b, length, (size,)))))
     return pointer, mask_tile(b, shape, masks)
 
 
-def _raise_access(op: tts.LoadOp | tts.StoreOp | tts.GatherOp | tts.ScatterOp, b: TileBuilder) -> None:
+@rewrites(tts.LoadOp, tts.StoreOp, tts.GatherOp, tts.ScatterOp)
+def _raise_access(b: TileBuilder, op: tts.LoadOp | tts.StoreOp | tts.GatherOp | tts.ScatterOp) -> Rewritten:
     if isinstance(op, (tts.GatherOp, tts.ScatterOp)):
-        bases, mask = b.splat(op.ptr, shape_of(op.offset.type)), op.mask
+        bases = b.splat(op.ptr, shape_of(op.offset.type))
+        mask = op.mask
         pointers = b.make(tt.AddPtrOp, [bases, op.offset], bases.type)
     else:
-        pointers, mask = _prefix_lanes(b, op.ptr, op.mask_dims)
+        pointers, mask = _prefix_access(b, op.ptr, op.mask_dims)
         if op.mask_dims and mask is None:
             raise error_at(op, "cannot mask a block pointer that does not come straight from a 'tts' op")
     if isinstance(op, (tts.StoreOp, tts.ScatterOp)):
-        b.insert(tt.StoreOp(pointers, op.value, mask))
-        erase(op)
-        return
+        return tt.StoreOp(pointers, op.value, mask)
     other = op.other and mask and b.splat(op.other, shape_of(pointers.type))
-    replace_op(op, b.insert(tt.LoadOp(pointers, mask, other)).result)
+    return tt.LoadOp(pointers, mask, other)

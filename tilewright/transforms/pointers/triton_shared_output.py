@@ -5,40 +5,38 @@ from functools import reduce
 from xdsl.dialects.builtin import TensorType, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.flow import operations
-from tilewright.analysis.forms import long_axes
+from tilewright.analysis.affine_form import long_axes
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, shape_of, with_element
-from tilewright.rewriting import TileBuilder
-from tilewright.rewriting.edits import replace_op
+from tilewright.rewriting import TileBuilder, rewrites
+from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.masks import conjunction
 from tilewright.transforms.pointers.windows import along, repeated
 
 Access = tts.ReadOp | tts.WriteOp | tts.AtomicRMWOp | tts.AtomicCASOp
 
 
-def respell_views(root: Operation, *, strided: bool, indexed: bool, offset_type: Attribute | None) -> None:
+@rewrites(tts.ReadOp, tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
+def respell_access(
+    b: TileBuilder, op: Access, strided: bool, indexed: bool, offset_type: Attribute | None
+) -> Rewritten:
     """Use `tts.make_tptr` if `strided`, and `tts.make_gather_scatter_tptr` if `indexed`.
 
     Other loads and stores become `tts.gather` and `tts.scatter` if there is an `offset_type`, the narrowest
-    that their offsets may have. The views are left behind unused.
+    that their offsets may have. The view is left behind unused.
     """
-    for op in operations(root):
-        if not isinstance(op, Access):
-            continue
-        b, view = TileBuilder(op), view_of(op)
-        respelt = None
-        if view.base is not None and _is_plain(op):
-            if strided and view.shape:
-                respelt = _as_structured(b, op, view, indexed)
-            if respelt is None and offset_type is not None:
-                respelt = _as_unstructured(b, op, view, offset_type)
-        replace_op(op, *b.insert(respelt or _as_triton(b, op, view)).results)
+    view = view_of(op)
+    if view.base is not None and _is_plain(op):
+        if strided and view.shape and (structured := _as_structured(b, op, view, indexed)) is not None:
+            return structured
+        if offset_type is not None:
+            return _as_unstructured(b, op, view, offset_type)
+    return _as_triton(b, op, view)
 
 
 def _is_plain(op: Access) -> bool:
-    """Whether `op` is a store, or a load that is not volatile and has one `other` for all lanes."""
+    """Whether `op` is a store, or a load that is not volatile and has one `other` for all elements."""
     if not isinstance(op, tts.ReadOp):
         return isinstance(op, tts.WriteOp)
     is_uniform = op.other is None or not isinstance(op.other.type, TensorType)
@@ -50,7 +48,8 @@ def _as_structured(b: TileBuilder, op: Access, view: tts.ViewOp, indexed: bool) 
     if any(bound != 0 for bound in view.lower) or len(axes) > indexed:
         return None
     assert view.base is not None
-    strides, offsets = list(view.strides), [view.offset, *[0] * (len(view.shape) - 1)]
+    strides = list(view.strides)
+    offsets = [view.offset, *[0] * (len(view.shape) - 1)]
     lengths = [] if tuple(view.upper) == view.shape else list(view.upper)
     pointer: Operation
     if not axes:
@@ -89,7 +88,8 @@ def _as_unstructured(b: TileBuilder, op: Access, view: tts.ViewOp, offset_type: 
 
 
 def _as_triton(b: TileBuilder, op: Access, view: tts.ViewOp) -> Operation:
-    offsets, mask = _offsets(b, view), _mask(b, view)
+    offsets = _offsets(b, view)
+    mask = _mask(b, view)
     type = with_element(offsets.type, tt.PointerType(view.element))
     if view.base is None:
         pointers = b.make(tt.IntToPtrOp, [offsets], type)
@@ -108,7 +108,7 @@ def _as_triton(b: TileBuilder, op: Access, view: tts.ViewOp) -> Operation:
 
 
 def _other(b: TileBuilder, op: tts.ReadOp, view: tts.ViewOp) -> SSAValue:
-    """Elsewhere a masked-off lane with no `other` is undefined, not zero."""
+    """Elsewhere a masked-off element with no `other` is undefined, not zero."""
     return op.other or b.constant(0, view.element)
 
 
@@ -128,7 +128,8 @@ def _offsets(b: TileBuilder, view: tts.ViewOp) -> SSAValue:
 
 
 def _mask(b: TileBuilder, view: tts.ViewOp) -> SSAValue | None:
-    shape, masks = view.shape, list(view.masks)
+    shape = view.shape
+    masks = list(view.masks)
     for axis, (size, lower, upper) in enumerate(zip(shape, view.lower, view.upper)):
         for predicate, bound, trivial in (("sge", lower, 0), ("slt", upper, size)):
             if bound != trivial:

@@ -31,7 +31,7 @@ def along(b: TileBuilder, vector: SSAValue, axis: int, rank: int) -> SSAValue:
 
 
 def repeated(b: TileBuilder, number: SSAValue | int, shape: Sequence[int]) -> SSAValue:
-    """An integer in every lane of an `i64` tile."""
+    """An integer in every element of an `i64` tile."""
     return b.splat(b.constant(number, i64) if isinstance(number, int) else b.cast(number, i64), shape)
 
 
@@ -70,14 +70,15 @@ class Window:
     def of(parts: Sequence[SSAValue], rank: int) -> "Window":
         return Window(parts[0], parts[1 : rank + 1], parts[rank + 1 : 2 * rank + 1], parts[2 * rank + 1 :])
 
-    def lanes(
+    def pointers_and_mask(
         self, b: TileBuilder, coordinates: Sequence[SSAValue], checked: Collection[int]
     ) -> tuple[SSAValue, SSAValue | None]:
-        """The pointers and the mask, from a vector of `i64` coordinates for each axis.
+        """From a vector of `i64` coordinates for each axis.
 
         The bounds apply to the coordinates before they are scaled, so a stride may be zero or negative.
         """
-        offsets, inside = [], []
+        offsets = []
+        inside = []
         for axis, (vector, size, stride) in enumerate(zip(coordinates, self.sizes, self.strides)):
             shape = shape_of(vector.type)
             offsets.append(b.mul(vector, b.splat(stride, shape)))

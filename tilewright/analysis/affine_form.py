@@ -13,7 +13,7 @@ Shape = tuple[int, ...]
 
 
 def long_axes(shape: Sequence[int]) -> tuple[int, ...]:
-    """The axes with more than one lane."""
+    """The axes with more than one element."""
     return tuple(axis for axis, size in enumerate(shape) if size != 1)
 
 
@@ -29,7 +29,7 @@ class Component:
 
 @dataclass(frozen=True)
 class Term:
-    """`coefficient` times the sign-extended lanes of a tensor."""
+    """`coefficient` times the sign-extended elements of a tensor."""
 
     tensor: SSAValue | Component
     axes: tuple[int, ...]
@@ -38,7 +38,7 @@ class Term:
     runs: frozenset[int] = field(default=frozenset(), compare=False)
     """The axes on which it advances in even steps, but for occasional breaks."""
     cause: SSAValue | None = field(default=None, compare=False)
-    """The value at which the analysis lost track of the lanes."""
+    """The value at which the analysis lost track of the elements."""
 
     def moved(self, move: "Move") -> "Term | None":
         if any(axis not in move.kept for axis in self.axes):
@@ -49,12 +49,12 @@ class Term:
 
 @dataclass(frozen=True)
 class Move:
-    """A rearrangement of lanes: a broadcast, a transposition or a reshape."""
+    """A rearrangement of elements: a broadcast, a transposition or a reshape."""
 
     source: Shape
     result: Shape
     groups: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]
-    """Long source axes, with the result axes that hold the same lanes in row-major order."""
+    """Long source axes, with the result axes that hold the same elements in row-major order."""
 
     @property
     def kept(self) -> dict[int, int]:
@@ -67,10 +67,12 @@ class Move:
 
     @staticmethod
     def of_reshape(source: Shape, result: Shape) -> "Move":
-        old, new = list(long_axes(source)), list(long_axes(result))
+        old = list(long_axes(source))
+        new = list(long_axes(result))
         groups = []
         while old:
-            left, right = [old.pop(0)], [new.pop(0)]
+            left = [old.pop(0)]
+            right = [new.pop(0)]
             while excess := prod(source[axis] for axis in left) - prod(result[axis] for axis in right):
                 if excess > 0:
                     right.append(new.pop(0))
@@ -82,9 +84,9 @@ class Move:
 
 @dataclass(frozen=True)
 class Form:
-    """Lane `i` holds `start + sum(i[d] * strides[d]) + sum(terms)`, modulo the width of its type.
+    """Element `i` holds `start + sum(i[d] * strides[d]) + sum(terms)`, modulo the width of its type.
 
-    The polynomials' atoms are `Component`s and SSA values. A tensor among them stands for its first lane.
+    The polynomials' atoms are `Component`s and SSA values. A tensor among them stands for its first element.
     """
 
     shape: Shape
@@ -119,7 +121,7 @@ class Form:
 
     @property
     def number(self) -> int | None:
-        """The value of every lane, if that is one constant."""
+        """The value of every element, if that is one constant."""
         return self.start.number if self.is_uniform else None
 
     @property
@@ -136,7 +138,7 @@ class Form:
 
     @property
     def bounds(self) -> tuple[int, int] | None:
-        """The least and the greatest lane, if all lanes are constants."""
+        """The least and the greatest element, if all elements are constants."""
         if self.start.number is None or self.steps is None:
             return None
         below, above = self.reach
