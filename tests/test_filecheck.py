@@ -10,14 +10,16 @@ from support.commands import run
 
 from tilewright.dialects.tt import TT
 from tilewright.dialects.tts import TTS
+from tilewright.universe import PASSES
 
+RUN_LINE = re.compile(r"^// RUN: (.*)$", re.MULTILINE)
 FOLDER = Path(__file__).parent / "filecheck"
 FILES = sorted(path for path in FOLDER.rglob("*") if path.suffix in (".mlir", ".ttir", ".pto"))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(FOLDER)))
 def test_filecheck(path):
-    lines = re.findall(r"^// RUN: (.*)$", path.read_text(encoding="utf-8"), re.MULTILINE)
+    lines = RUN_LINE.findall(path.read_text(encoding="utf-8"))
     assert lines, "the file has no RUN line"
     for line in lines:
         words = [word.replace("%s", str(path)) for word in shlex.split(line)]
@@ -40,3 +42,9 @@ def test_every_op_has_an_input(dialect):
     ]
     inputs = re.sub("//.*", "", "".join(path.read_text(encoding="utf-8") for path in valid))
     assert {op.name for op in dialect.operations} <= set(re.findall(r"[\w.]+", inputs))
+
+
+def test_every_pass_is_run_by_name():
+    lines = (line for path in FILES for line in RUN_LINE.findall(path.read_text(encoding="utf-8")))
+    words = {word.lstrip("-") for line in lines for word in re.findall(r"[\w-]+", line)}
+    assert [name for name in PASSES if name not in words] == []

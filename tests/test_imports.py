@@ -8,7 +8,7 @@ from support.corpus import ROOT
 LAYERS = [
     "cli pytest_plugin",
     "__init__",
-    "api",
+    "api patterns",
     "triton_backend",
     "targets",
     "runtime",

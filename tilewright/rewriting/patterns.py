@@ -69,8 +69,10 @@ class Pattern(RewritePattern):
             b.replace(op, *(outcome if outcome.parent else b.insert(outcome)).results)
         elif isinstance(outcome, SSAValue):
             b.replace(op, outcome)
-        else:
+        elif outcome or any(result.uses for result in op.results):
             b.replace(op, *outcome)
+        else:
+            b.erase(op)
         # The walker's worklist is a stack, so this has it take the new ops in program order.
         for new in reversed(built):
             if new.parent is not None:

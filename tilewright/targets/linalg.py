@@ -56,7 +56,22 @@ LINALG = Target("linalg", lambda options: linalg_passes(options.blockify))
 
 @dataclass(frozen=True)
 class TritonToLinalgPass(ModulePass):
-    """Lower Triton IR all the way to linalg, tensor and memref."""
+    """Lower Triton IR all the way to linalg, tensor and memref.
+
+    It runs the passes of the `tts` level, those of numerics, and then `tt-compute-to-linalg`,
+    `tts-memory-to-memref` and `tt-functions-to-func`.
+
+    ```mlir
+    tt.func @kernel(%p: !tt.ptr<f32>) {
+      %x = tt.load %pointers : tensor<4x!tt.ptr<f32>>
+      %y = math.exp %x : tensor<4xf32>
+    // becomes
+    func.func @kernel(%p: memref<*xf32>, %num_programs_x: i32, ...) {
+      "memref.copy"(%window, %buffer) : ...
+      %x = bufferization.to_tensor %buffer restrict writable : ...
+      %y = linalg.generic {...} ins(%x : tensor<4xf32>) ...
+    ```
+    """
 
     name = "triton-to-linalg"
 
@@ -79,7 +94,16 @@ class TritonToLinalgExperimentalPass(ModulePass):
 
 @dataclass(frozen=True)
 class TritonArithToLinalgPass(ModulePass):
-    """Lower everything but pointers and accesses."""
+    """Lower everything but pointers and accesses.
+
+    ```mlir
+    %ids = tt.splat %id : i32 -> tensor<4xi32>
+    tt.store %pointers, %ids : tensor<4x!tt.ptr<i32>>
+    // becomes
+    %ids = linalg.fill ins(%id : i32) outs(%empty : tensor<4xi32>) -> tensor<4xi32>
+    tt.store %pointers, %ids : tensor<4x!tt.ptr<i32>>
+    ```
+    """
 
     name = "triton-arith-to-linalg"
 
@@ -101,7 +125,15 @@ class TritonArithToLinalgPass(ModulePass):
 
 @dataclass(frozen=True)
 class StructuredToMemrefPass(ModulePass):
-    """Lower all pointers and accesses, and the arithmetic with them. Functions and assertions stay."""
+    """Lower all pointers and accesses, and the arithmetic with them. Functions and assertions stay.
+
+    ```mlir
+    tt.store %pointers, %ids : tensor<4x!tt.ptr<i32>>
+    // becomes, where %ids is a splat of %id,
+    %window = memref.reinterpret_cast %p to offset: [0], sizes: [4], strides: [1] : ...
+    linalg.fill ins(%id : i32) outs(%window : ...)
+    ```
+    """
 
     name = "structured-to-memref"
 

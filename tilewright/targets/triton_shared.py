@@ -22,6 +22,13 @@ class TritonToStructuredPass(ModulePass):
 
     The analysis needs no pre-pass and no unsafe masks: `run_prepass_only` does nothing at all, and
     `skip_prepass` and `use_unsafe_mask` change nothing.
+
+    ```mlir
+    %x = tt.load %pointers : tensor<4x!tt.ptr<f32>>
+    // becomes
+    %strided = tts.make_tptr %p to sizes: [4], strides: [1], offsets: [%start], ...
+    %x = "tts.load"(%strided) ...
+    ```
     """
 
     name = "triton-to-structured"
@@ -44,7 +51,14 @@ class TritonToStructuredPass(ModulePass):
 
 @dataclass(frozen=True)
 class TritonToUnstructuredPass(ModulePass):
-    """Write loads and stores as `tts.gather` and `tts.scatter`. Structured pointers stay structured."""
+    """Write loads and stores as `tts.gather` and `tts.scatter`. Structured pointers stay structured.
+
+    ```mlir
+    %x = tt.load %pointers : tensor<4x!tt.ptr<f32>>
+    // becomes
+    %x = tts.gather %p[%offsets] : (<f32>, tensor<4xi32>) -> tensor<4xf32>
+    ```
+    """
 
     name = "triton-to-unstructured"
 

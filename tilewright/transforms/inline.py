@@ -117,7 +117,14 @@ def inline_calls(module: ModuleOp) -> None:
 
 @dataclass(frozen=True)
 class InlinePass(ModulePass):
-    """Inline every call, `noinline` ones too."""
+    """Inline every call, `noinline` ones too.
+
+    ```mlir
+    %y = tt.call @twice(%x) : (i32) -> i32
+    // becomes
+    %y = arith.addi %x, %x : i32
+    ```
+    """
 
     name = "tt-inline"
 

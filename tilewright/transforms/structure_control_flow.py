@@ -153,7 +153,23 @@ def structure_control_flow(root: Operation) -> None:
 
 @dataclass(frozen=True)
 class StructureControlFlowPass(ModulePass):
-    """Turn `cf` branches and early returns into `scf.if`."""
+    """Turn `cf` branches and early returns into `scf.if`.
+
+    ```mlir
+      cf.cond_br %done, ^exit, ^work
+    ^exit:
+      tt.return
+    ^work:
+      tt.store %p, %x : !tt.ptr<i32>
+      tt.return
+    // becomes
+      scf.if %done {
+      } else {
+        tt.store %p, %x : !tt.ptr<i32>
+      }
+      tt.return
+    ```
+    """
 
     name = "tt-structure-control-flow"
 

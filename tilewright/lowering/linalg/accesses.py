@@ -5,6 +5,7 @@ may alias, and a read has to be complete before the write after it.
 """
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 
 from xdsl.dialects import bufferization, llvm, memref
 from xdsl.dialects.builtin import (
@@ -17,7 +18,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tts
@@ -28,7 +29,7 @@ from tilewright.lowering.linalg.tensors import uniform
 from tilewright.lowering.linalg.windows import Window, element_at, for_each_window, is_all_live, is_live
 from tilewright.rewriting import PatternSet, TileBuilder, rewrites
 from tilewright.rewriting.control_flow import if_else
-from tilewright.rewriting.patterns import Rewritten
+from tilewright.rewriting.patterns import Pattern, Rewritten
 
 _Fetch = Callable[[TileBuilder, Window], SSAValue]
 """Performs the access of one element, and returns the value found there."""
@@ -108,14 +109,36 @@ def _load_volatile(b: TileBuilder, window: Window) -> SSAValue:
     return _bitcast(b, b.insert(load).results[0], element)
 
 
-@rewrites(tts.ReadOp)
-def _read(b: TileBuilder, op: tts.ReadOp) -> Rewritten:
+def _lowers_access(kind: type[Operation]) -> Callable[[Callable[..., Rewritten]], Pattern]:
+    """Like `rewrites`, but the function also gets the view, which goes with the last of its accesses."""
+
+    def decorate(lower: Callable[..., Rewritten]) -> Pattern:
+        @wraps(lower)
+        def with_view(b: TileBuilder, op: Operation) -> Rewritten:
+            view = view_of(op)
+            lowered = lower(b, op, view)
+            if view.result.has_one_use():
+                b.erase(view)
+            return lowered
+
+        return rewrites(kind)(with_view)
+
+    return decorate
+
+
+@rewrites(tts.ViewOp)
+def _unused_view(b: TileBuilder, op: tts.ViewOp) -> Rewritten:
+    return None if op.result.uses else []
+
+
+@_lowers_access(tts.ReadOp)
+def _read(b: TileBuilder, op: tts.ReadOp, view: tts.ViewOp) -> Rewritten:
     load = _load_volatile if op.is_volatile else _load
-    return _fetch(b, view_of(op), load, op.other, by_element=op.is_volatile)
+    return _fetch(b, view, load, op.other, by_element=op.is_volatile)
 
 
-@rewrites(tts.WriteOp)
-def _write(b: TileBuilder, op: tts.WriteOp) -> Rewritten:
+@_lowers_access(tts.WriteOp)
+def _write(b: TileBuilder, op: tts.WriteOp, view: tts.ViewOp) -> Rewritten:
     def visit(inner: TileBuilder, window: Window) -> None:
         scalar = uniform(op.value)
         if window.is_one_element:
@@ -128,13 +151,12 @@ def _write(b: TileBuilder, op: tts.WriteOp) -> Rewritten:
             staged = _buffer(b, window.view, op.value)
             inner.insert(memref.CopyOp(window.part_of(inner, staged), window.memory(inner)))
 
-    for_each_window(b, view_of(op), visit)
+    for_each_window(b, view, visit)
     return []
 
 
-@rewrites(tts.AtomicRMWOp)
-def _atomic_rmw(b: TileBuilder, op: tts.AtomicRMWOp) -> Rewritten:
-    view = view_of(op)
+@_lowers_access(tts.AtomicRMWOp)
+def _atomic_rmw(b: TileBuilder, op: tts.AtomicRMWOp, view: tts.ViewOp) -> Rewritten:
     kind = IntegerAttr(
         (_FLOAT_ATOMICS if isinstance(view.element, AnyFloat) else _INTEGER_ATOMICS)[op.kind], i64
     )
@@ -146,9 +168,8 @@ def _atomic_rmw(b: TileBuilder, op: tts.AtomicRMWOp) -> Rewritten:
     return _fetch(b, view, update)
 
 
-@rewrites(tts.AtomicCASOp)
-def _atomic_cas(b: TileBuilder, op: tts.AtomicCASOp) -> Rewritten:
-    view = view_of(op)
+@_lowers_access(tts.AtomicCASOp)
+def _atomic_cas(b: TileBuilder, op: tts.AtomicCASOp, view: tts.ViewOp) -> Rewritten:
     bits = IntegerType(bit_width(view.element))
 
     def swap(inner: TileBuilder, window: Window) -> SSAValue:
@@ -162,4 +183,4 @@ def _atomic_cas(b: TileBuilder, op: tts.AtomicCASOp) -> Rewritten:
     return _fetch(b, view, swap)
 
 
-PATTERNS = PatternSet(_read, _write, _atomic_rmw, _atomic_cas)
+PATTERNS = PatternSet(_unused_view, _read, _write, _atomic_rmw, _atomic_cas)

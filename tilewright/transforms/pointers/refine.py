@@ -19,6 +19,7 @@ from tilewright.analysis.polynomial import ZERO
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import Index
+from tilewright.dialects.tts.views import ViewAccessOp
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
 from tilewright.rewriting.loop_carried import add_slot
@@ -158,7 +159,7 @@ def _bounds(code: Evaluator, access: Access) -> tuple[list[Index], list[Index]]:
     return lower, upper
 
 
-@rewrites(tts.ReadOp, tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
+@rewrites(ViewAccessOp)
 def _fit_merged_view(b: TileBuilder, op: Operation) -> Rewritten:
     """Reshape the tiles of an access whose view has had axes merged."""
     view, *values = op.operands

@@ -9,6 +9,7 @@ from tilewright.analysis.affine_form import long_axes
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, shape_of, with_element
+from tilewright.dialects.tts.views import ViewAccessOp
 from tilewright.rewriting import TileBuilder, rewrites
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.masks import conjunction
@@ -17,7 +18,7 @@ from tilewright.transforms.pointers.windows import along, repeated
 Access = tts.ReadOp | tts.WriteOp | tts.AtomicRMWOp | tts.AtomicCASOp
 
 
-@rewrites(tts.ReadOp, tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
+@rewrites(ViewAccessOp)
 def respell_access(
     b: TileBuilder, op: Access, strided: bool, indexed: bool, offset_type: Attribute | None
 ) -> Rewritten:
