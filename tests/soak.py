@@ -19,6 +19,8 @@ from support.mutation import compile_or_refuse, mutated_input
 from support.random_kernels import random_launch
 
 KINDS = ("native", "blockify", "upstream", "ascend", "mutated")
+# The model of the chip takes a Python call for each element that goes through the scalar unit.
+SECONDS = {"ascend": 600}
 
 
 def trial(kind, seed):
@@ -52,7 +54,7 @@ def soak(folder, counts):
                 continue
             text, setting, call = trial(kind, seed)
             try:
-                outcome = sandbox.call(*call) or "same values"
+                outcome = sandbox.call(*call, seconds=SECONDS.get(kind, 30)) or "same values"
             except AssertionError as fault:
                 outcome = "fault"
                 (folder / f"{kind}-{seed}.mlir").write_bytes(text.encode(errors="surrogateescape"))
