@@ -170,6 +170,11 @@ def stride_at_run_time(k, stride):
     k.op("tload", view, k.tile(F32, (2, 8)))
 
 
+def remainder_of(k, number):
+    tile = k.load(np.full((1, 8), number, I32))
+    k.op("trems", tile, k.constant(7, I32), *tiles(k, I32, (1, 8), (1, 8)))
+
+
 def comparison_at(k, address):
     type = "!pto.tile_buf<vec, 1x8xf32>"
     tile = k.define(f"pto.alloc_tile addr = {k.parameter(address, 'i64')} : {type}", type)
@@ -182,6 +187,7 @@ def comparison_at(k, address):
         (rows_at_run_time, 255, 256),
         (subtrahend_at_run_time, 1 << 30, (1 << 30) + 1),
         (stride_at_run_time, 8, 4),
+        (remainder_of, 1 << 24, (1 << 24) + 1),
         (comparison_at, (192 << 10) - 256, (192 << 10) - 32),
     ],
 )

@@ -14,6 +14,7 @@ from tilewright.analysis.views import view_of
 from tilewright.dialects import ascend, tt, tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
+from tilewright.syntax.diagnostics import error_at
 
 WRITES = (tts.WriteOp, tts.AtomicRMWOp, tts.AtomicCASOp)
 ACCESSES = (tts.ReadOp, *WRITES)
@@ -22,9 +23,8 @@ _ADDED_BY_DMA = (i8, i16, i32, f16, bf16, f32)
 
 
 def base_of(access: Operation) -> SSAValue:
-    """Every view has one, once addresses have been removed."""
-    base = view_of(access).base
-    assert base is not None
+    if (base := view_of(access).base) is None:
+        raise error_at(access, "has addresses and no base: run ascend-remove-addresses first")
     return base
 
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from tilewright.dialects import pto
 from tilewright.interpreters.pto.conversion import convert, quantise
+from tilewright.interpreters.pto.hazards import hazard
 from tilewright.interpreters.pto.memory import OutsideTile, TileRef
 
 _SCALED_BLOCK = 32
+_LARGEST_EXACT_IN_F32 = 1 << 24
 
 Rule = Callable[..., None]
 RULES: dict[str, Rule] = {}
@@ -105,6 +107,18 @@ def _divide_with_scalar(op: pto.TileOp, dividend: Any, divisor: Any, dst: TileRe
         dst.write(dst.read() * _scalar(1 / np.float32(divisor), dst.dtype))
     else:
         _elementwise(op, dst, dividend=dividend, divisor=divisor)
+
+
+@_rule("trem", "trems")
+def _floored_remainder(op: pto.TileOp, dst: TileRef, tmp: TileRef, **inputs: Any) -> None:
+    """a3 takes integers through f32, so it is exact only where that holds them."""
+    if dst.dtype.kind in "iu" and pto.arch_of(op) == "a3":
+        for each in inputs.values():
+            numbers = each.read(dst.valid) if isinstance(each, TileRef) else np.array(each)
+            if (np.abs(numbers.astype(np.int64)) > _LARGEST_EXACT_IN_F32).any():
+                reason = f"takes integers through f32 on a3, so only up to {_LARGEST_EXACT_IN_F32}"
+                raise hazard("device limit", op, reason)
+    _elementwise(op, dst, **inputs)
 
 
 @_rule("taxpy")
