@@ -3,12 +3,13 @@
 from functools import cache
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import AnyFloat, IndexType, i1
+from xdsl.dialects.builtin import IndexType, i1
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import OpTrait
 
 from tilewright.dialects.shapes import bit_width
 from tilewright.dialects.traits import Elementwise, MovesElements, Rearranges
+from tilewright.dialects.tt.types import is_float
 from tilewright.dialects.upstream import arith
 
 _UPSTREAM_MOVEMENTS = {
@@ -63,11 +64,11 @@ def cast_kind(source: Attribute, target: Attribute, signed: bool | None = None) 
     widens = bit_width(source) < bit_width(target)
     if isinstance(source, IndexType) or isinstance(target, IndexType):
         return arith.IndexCastOp if signed else arith.IndexCastUIOp
-    if isinstance(source, AnyFloat) and isinstance(target, AnyFloat):
+    if is_float(source) and is_float(target):
         return arith.ExtFOp if widens else arith.TruncFOp
-    if isinstance(source, AnyFloat):
+    if is_float(source):
         return arith.FPToSIOp if signed else arith.FPToUIOp
-    if isinstance(target, AnyFloat):
+    if is_float(target):
         return arith.SIToFPOp if signed else arith.UIToFPOp
     if widens:
         return arith.ExtSIOp if signed else arith.ExtUIOp

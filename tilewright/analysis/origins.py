@@ -12,7 +12,7 @@ from tilewright.dialects.upstream import arith
 
 def is_pointer(type: Attribute) -> bool:
     """Whether `type` is a pointer or a tensor of them."""
-    return isinstance(element_of(type), tt.PointerType)
+    return element_of(type).__class__ is tt.PointerType
 
 
 def pointee_of(type: Attribute) -> Attribute:

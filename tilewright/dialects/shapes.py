@@ -2,30 +2,36 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import TypeGuard
 
 from xdsl.dialects.builtin import FixedBitwidthType, TensorType
 from xdsl.ir import Attribute, SSAValue
 
 
+def _is_tensor(attribute: Attribute) -> TypeGuard[TensorType]:
+    """These helpers run for every value in every pass, and `isinstance` is slow to say no."""
+    return type(attribute) is TensorType
+
+
 def shape_of(type: Attribute) -> tuple[int, ...]:
-    return type.get_shape() if isinstance(type, TensorType) else ()
+    return type.get_shape() if _is_tensor(type) else ()
 
 
 def has_axes(value: SSAValue) -> bool:
     """Whether `value` is a tensor, and no scalar."""
-    return isinstance(value.type, TensorType) and bool(value.type.shape.data)
+    return _is_tensor(value.type) and bool(value.type.shape.data)
 
 
 def element_of(type: Attribute) -> Attribute:
-    return type.element_type if isinstance(type, TensorType) else type
+    return type.element_type if _is_tensor(type) else type
 
 
 def tile_type(shape: Iterable[int], element: Attribute) -> Attribute:
-    return _tensor_type(shape, element) if (shape := tuple(shape)) else element
+    return tensor_type(shape, element) if (shape := tuple(shape)) else element
 
 
 def with_element(type: Attribute, element: Attribute) -> Attribute:
-    return _tensor_type(type.get_shape(), element) if isinstance(type, TensorType) else element
+    return tensor_type(type.get_shape(), element) if _is_tensor(type) else element
 
 
 def bit_width(type: Attribute) -> int:
@@ -36,5 +42,5 @@ def bit_width(type: Attribute) -> int:
 
 # xDSL verifies every attribute that it builds, and passes build the same few types over and over.
 @lru_cache(maxsize=4096)
-def _tensor_type(shape: tuple[int, ...], element: Attribute) -> TensorType:
+def tensor_type(shape: tuple[int, ...], element: Attribute) -> TensorType:
     return TensorType(element, shape)

@@ -23,6 +23,7 @@ from tilewright.analysis.constants import FOLDED_BINARY_OPS, fold_binary, fold_c
 from tilewright.analysis.kinds import cast_kind
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of, shape_of, with_element
+from tilewright.dialects.tt.types import is_float
 from tilewright.dialects.tts.index_lists import INDEX, Index
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting.edits import erase
@@ -49,11 +50,6 @@ def _constant_attribute(number: int | float, type: Attribute) -> Attribute:
 
 
 _cached_attribute = lru_cache(maxsize=4096)(_constant_attribute)
-
-
-def _is_float(type: Attribute) -> bool:
-    element = element_of(type)
-    return element.__class__ not in (IntegerType, IndexType) and isinstance(element, AnyFloat)
 
 
 def _type_of(lhs: Operand, rhs: Operand) -> Attribute:
@@ -159,13 +155,13 @@ class TileBuilder:
         return self.make(kind, [self.value(lhs, type), self.value(rhs, type)], type)
 
     def add(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(arith.AddfOp if _is_float(_type_of(lhs, rhs)) else arith.AddiOp, lhs, rhs)
+        return self.binary(arith.AddfOp if is_float(_type_of(lhs, rhs)) else arith.AddiOp, lhs, rhs)
 
     def sub(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(arith.SubfOp if _is_float(_type_of(lhs, rhs)) else arith.SubiOp, lhs, rhs)
+        return self.binary(arith.SubfOp if is_float(_type_of(lhs, rhs)) else arith.SubiOp, lhs, rhs)
 
     def mul(self, lhs: Operand, rhs: Operand) -> SSAValue:
-        return self.binary(arith.MulfOp if _is_float(_type_of(lhs, rhs)) else arith.MuliOp, lhs, rhs)
+        return self.binary(arith.MulfOp if is_float(_type_of(lhs, rhs)) else arith.MuliOp, lhs, rhs)
 
     def index(self, entry: Index) -> SSAValue:
         """A number or an integer value as an `index` value."""
@@ -187,7 +183,7 @@ class TileBuilder:
 
     def compare(self, predicate: str, lhs: Operand, rhs: Operand) -> SSAValue:
         type = _type_of(lhs, rhs)
-        if _is_float(type):
+        if is_float(type):
             return self.insert(arith.CmpfOp(self.value(lhs, type), self.value(rhs, type), predicate)).result
         if (holds := fold_comparison(predicate, _literal(lhs, type), _literal(rhs, type))) is not None:
             return self.constant(holds, with_element(type, i1))

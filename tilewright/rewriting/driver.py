@@ -44,11 +44,14 @@ class _Candidates(Worklist[Operation]):
 class _Walker(PatternRewriteWalker):
     def __init__(self, patterns: PatternSet, repeatedly: bool) -> None:
         super().__init__(_Refusing(patterns), apply_recursively=repeatedly)
+        self._patterns = patterns
         self._worklist = _Candidates(patterns)
 
     def _populate_worklist(self, op: Operation | Region | Block) -> None:
         assert isinstance(op, Region)
-        for inner in reversed(operations(op)):
+        ops = operations(op)
+        kinds = set(filter(self._patterns.rewrites_for, set(map(type, ops))))
+        for inner in reversed([inner for inner in ops if type(inner) in kinds]):
             self._worklist.push(inner)
 
 

@@ -1,6 +1,7 @@
 """Triton's types and attributes."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 from xdsl.dialects.builtin import (
     AnyFloat,
@@ -23,6 +24,7 @@ from tilewright.dialects.forms import print_parts, require
 from tilewright.dialects.shapes import element_of, shape_of, with_element
 
 _GLOBAL = IntegerAttr(1, i64)
+_FLOATS = frozenset(get_args(AnyFloat))
 
 
 @irdl_attr_definition
@@ -118,7 +120,7 @@ def is_integer(type: Attribute) -> bool:
 
 
 def is_float(type: Attribute) -> bool:
-    return isinstance(element_of(type), AnyFloat)
+    return element_of(type).__class__ in _FLOATS
 
 
 def is_number(type: Attribute) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, IntegerType, i64
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, IntegerType, i32, i64
 from xdsl.dialects.utils import get_dynamic_index_list, split_dynamic_index_list
 from xdsl.ir import SSAValue
 from xdsl.parser import Parser
@@ -23,6 +23,11 @@ def split(indices: Sequence[Index]) -> tuple[DenseArrayBase, list[SSAValue]]:
 @lru_cache(maxsize=4096)
 def _static_array(numbers: tuple[int, ...]) -> DenseArrayBase:
     return DenseArrayBase.from_list(i64, numbers)
+
+
+@lru_cache(maxsize=4096)
+def i32_array(*numbers: int) -> DenseArrayBase:
+    return DenseArrayBase.from_list(i32, numbers)
 
 
 def merged(static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue]) -> list[Index]:

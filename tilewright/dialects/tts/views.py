@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import BoolAttr, DenseArrayBase, IndexType, IntegerAttr, i1, i32
-from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_attr_definition,
@@ -38,6 +38,7 @@ from tilewright.dialects.tt.types import PointerType, accessed_type, is_integer,
 from tilewright.dialects.tts.index_lists import (
     STATIC_LIST,
     Index,
+    i32_array,
     merged,
     parse_index,
     parse_labelled_integers,
@@ -113,11 +114,12 @@ class ViewOp(CustomSyntaxOp):
         zeros = [0] * len(shape)
         lists = [split(each) for each in ([offset], strides or zeros, lower or zeros, upper or shape)]
         properties = {f"static_{name}": static for name, (static, _) in zip(_LISTS, lists)}
-        super().__init__(
-            operands=[base, *(dynamic for _, dynamic in lists), indices, masks],
-            result_types=[ViewType(tile)],
-            properties=properties | {"runs": DenseArrayBase.from_list(i32, runs)},
-        )
+        groups = [[] if base is None else [base], *(dynamic for _, dynamic in lists), indices, masks]
+        properties["runs"] = i32_array(*runs)
+        properties["operandSegmentSizes"] = i32_array(*map(len, groups))
+        # IRDL's constructor takes several times as long, and each access gets a view more than once.
+        operands = [SSAValue.get(value) for group in groups for value in group]
+        Operation.__init__(self, operands=operands, result_types=[ViewType(tile)], properties=properties)
 
     @property
     def offset(self) -> Index:

@@ -30,7 +30,7 @@ from tilewright.dialects.upstream.tensor_arith import (  # type: ignore[assignme
 
 def constant_value(value: SSAValue) -> int | float | None:
     """The number in every element, if `value` is a scalar constant or a constant splat. A true `i1` is -1."""
-    if not isinstance(op := value.owner, ConstantOp):
+    if type(op := value.owner) is not ConstantOp:
         return None
     attribute = op.properties["value"]
     if isinstance(attribute, IntegerAttr | FloatAttr):

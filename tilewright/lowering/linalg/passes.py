@@ -29,10 +29,10 @@ def _tidy(function: Function) -> None:
     """Drop what the patterns have left unused, and keep one of each constant, at the top."""
     constants: dict[Attribute, Operation] = {}
     for op in reversed(operations(function)):
-        is_value = op.results and (isinstance(op, linalg.FillOp) or (not op.regions and is_pure(op)))
+        is_value = op.results and (type(op) is linalg.FillOp or (not op.regions and is_pure(op)))
         if is_value and all(result.first_use is None for result in op.results):
             erase(op)
-        elif isinstance(op, arith.ConstantOp):
+        elif type(op) is arith.ConstantOp:
             twin = constants.setdefault(op.value, op)
             if twin is not op:
                 replace_op(op, *twin.results)

@@ -1,7 +1,7 @@
 """Building linalg and tensor ops. Where Triton has a scalar in place of a rank-0 tensor, so do these."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 
 from xdsl.dialects import tensor
@@ -12,8 +12,8 @@ from xdsl.dialects.utils import split_dynamic_index_list
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from tilewright.dialects.shapes import element_of, shape_of, tile_type
-from tilewright.dialects.tts.index_lists import Index
+from tilewright.dialects.shapes import element_of, shape_of, tensor_type, tile_type
+from tilewright.dialects.tts.index_lists import Index, i32_array
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.control_flow import Body, region
 
@@ -32,7 +32,8 @@ def empty(b: TileBuilder, type: Attribute) -> SSAValue:
 
 
 def fill(b: TileBuilder, scalar: SSAValue, shape: Sequence[int]) -> SSAValue:
-    return b.insert(linalg.FillOp([scalar], [empty(b, TensorType(scalar.type, shape))])).results[0]
+    type = tensor_type(tuple(shape), scalar.type)
+    return b.insert(linalg.FillOp([scalar], [empty(b, type)], [type])).results[0]
 
 
 def uniform(value: SSAValue) -> SSAValue | None:
@@ -71,7 +72,14 @@ def generic(
     block = region(b, [element_of(value.type) for value in operands], body, linalg.YieldOp)
     types = [value.type for value in outputs]
     kind = linalg.GenericOp if len(outputs) == 1 else _GenericOfSeveralResults
-    return b.insert(kind(inputs, outputs, block, maps, _iterators(loops, reduced), types)).results
+    properties: dict[str, Attribute] = {
+        "indexing_maps": maps,
+        "iterator_types": _iterators(loops, reduced),
+        "operandSegmentSizes": i32_array(len(inputs), len(outputs)),
+    }
+    # xDSL's constructor would copy and verify these attributes each time.
+    op = kind.create(operands=operands, result_types=types, properties=properties, regions=[block])
+    return b.insert(op).results
 
 
 def map_elements(
@@ -132,7 +140,8 @@ def take(b: TileBuilder, whole: SSAValue, axis: int, at: Index) -> SSAValue:
     return b.insert(tensor.ExtractSliceOp(whole, offsets, sizes, [1] * len(shape), type)).result
 
 
-def _groups(coarse: Sequence[int], fine: Sequence[int]) -> ArrayAttr[ArrayAttr[IntegerAttr]] | None:
+@lru_cache(maxsize=4096)
+def _groups(coarse: tuple[int, ...], fine: tuple[int, ...]) -> ArrayAttr[ArrayAttr[IntegerAttr]] | None:
     """The neighbouring axes of `fine` that make up each axis of `coarse`, if there are such."""
     groups: list[range] = []
     start = 0
@@ -149,13 +158,13 @@ def _groups(coarse: Sequence[int], fine: Sequence[int]) -> ArrayAttr[ArrayAttr[I
 def reshape(b: TileBuilder, source: SSAValue, shape: Sequence[int]) -> SSAValue:
     """One collapse or one expansion where that is enough, and otherwise both, by way of one axis."""
     old = shape_of(source.type)
-    type = TensorType(element_of(source.type), shape)
+    type = tensor_type(tuple(shape), element_of(source.type))
     if source.type == type:
         return source
     if (scalar := uniform(source)) is not None:
         return fill(b, scalar, shape)
-    if len(shape) < len(old) and (groups := _groups(shape, old)) is not None:
+    if len(shape) < len(old) and (groups := _groups(tuple(shape), old)) is not None:
         return b.make(tensor.CollapseShapeOp, [source], type, reassociation=groups)
-    if len(shape) > len(old) and (groups := _groups(old, shape)) is not None:
+    if len(shape) > len(old) and (groups := _groups(old, tuple(shape))) is not None:
         return b.insert(tensor.ExpandShapeOp(source, [], groups, shape, type)).result
     return reshape(b, reshape(b, source, [prod(old)]), shape)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import DenseArrayBase, i1, i32
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.analysis.effects import is_speculable
@@ -23,6 +23,7 @@ from tilewright.analysis.flow import (
 from tilewright.analysis.uniformity import is_per_program
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.tts.index_lists import i32_array
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.control_flow import if_else, moved_body
@@ -75,7 +76,7 @@ def _mask(b: TileBuilder, op: Operation, programs: Programs) -> None:
         mask = live_like(op.ptr) if op.mask is None else b.binary(arith.AndIOp, op.mask, live_like(op.ptr))
         if isinstance(op, tt.LoadOp):
             op.operands = [op.ptr, mask, op.other or zeros(b, op.result.type)]
-            op.properties["operandSegmentSizes"] = DenseArrayBase.from_list(i32, [1, 1, 1])
+            op.properties["operandSegmentSizes"] = i32_array(1, 1, 1)
         else:
             op.operands = [op.ptr, op.value, mask]
 

@@ -9,9 +9,10 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.kinds import cast_kind
 from tilewright.dialects.shapes import bit_width, element_of, with_element
+from tilewright.dialects.tt.types import is_float
 from tilewright.dialects.upstream import arith, math
 from tilewright.rewriting import TileBuilder
-from tilewright.transforms.numerics.formats import FloatFormat, format_of, is_float
+from tilewright.transforms.numerics.formats import FloatFormat, format_of
 
 MATH_OPS = {op.name.removeprefix("math."): op for op in (*math.Math.operations, *math.OPS)}
 

@@ -3,7 +3,6 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute
 
 from tilewright.dialects.shapes import element_of
@@ -70,11 +69,6 @@ _NARROW = FORMATS.keys() - {"f64", "f32"}
 
 def format_of(element: Attribute) -> FloatFormat:
     return FORMATS[element.name]
-
-
-def is_float(value_type: Attribute) -> bool:
-    """Of a type that holds numbers."""
-    return not isinstance(element_of(value_type), IntegerType | IndexType)
 
 
 def is_narrow(value_type: Attribute) -> bool:

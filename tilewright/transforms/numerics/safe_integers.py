@@ -11,12 +11,13 @@ from xdsl.passes import ModulePass
 from tilewright.analysis.constants import literal, wrapped
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width, element_of, shape_of
+from tilewright.dialects.tt.types import is_float
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.numerics.exact import integer_range, saturating_integer
 from tilewright.transforms.numerics.expression import Expr, operands_of, where
-from tilewright.transforms.numerics.formats import is_float, is_narrow
+from tilewright.transforms.numerics.formats import is_narrow
 
 _SIGNED_QUOTIENTS = (arith.DivSIOp, arith.FloorDivSIOp, arith.CeilDivSIOp)
 _SIGNED_DIVISIONS = (*_SIGNED_QUOTIENTS, arith.RemSIOp)

@@ -6,11 +6,12 @@ from xdsl.dialects.builtin import f32, i32
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.tt.types import is_float
 from tilewright.rewriting import TileBuilder, rewrites
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.numerics.encodings import decode
 from tilewright.transforms.numerics.expression import Expr, Site, where
-from tilewright.transforms.numerics.formats import FORMATS, FloatFormat, Specials, is_float
+from tilewright.transforms.numerics.formats import FORMATS, FloatFormat, Specials
 
 _FORMATS = {
     "e4m3": FORMATS["f8E4M3FN"],
