@@ -104,6 +104,19 @@ def test_a_change_in_place_and_an_erased_neighbour(module, drive):
     assert not find(module, tt.UnsplatOp)
 
 
+@any_driver
+def test_the_producer_of_an_operand_may_go_first(module, drive):
+    @rewrites(tt.UnsplatOp)
+    def cancel(b, op):
+        splat = op.src.owner
+        b.erase(splat)
+        return splat.src
+
+    drive(module, cancel, rewrites(tt.SplatOp)(lambda b, op: None))
+    module.verify()
+    assert not find(module, tt.SplatOp | tt.UnsplatOp)
+
+
 @pytest.mark.parametrize(("drive", "left"), [(apply_patterns, "addi"), (repeatedly, "subi"), (stock, "subi")])
 def test_new_ops_are_offered_again_only_on_request(module, drive, left):
     drive(module, PatternSet(SumToDifference(), PatternSet(product_to_sum)))

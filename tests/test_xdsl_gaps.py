@@ -1,6 +1,6 @@
 """One test for each work-around for xDSL. When one fails on a new xDSL, the work-around that it names can go.
 
-The lexer, the cache of types and the dominator tree are there for speed, and have no test here.
+The lexer, the cache of types, the dominator tree and the walker's filter are for speed, and have no test.
 """
 
 import pytest
@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def
 from xdsl.parser import Parser
 from xdsl.traits import NoMemoryEffect
+from xdsl.transforms.canonicalize import CanonicalizePass
 from xdsl.transforms.dead_code_elimination import DeadCodeElimination
 from xdsl.utils.exceptions import ParseError, VerifyException
 
@@ -234,3 +235,16 @@ def test_generic_form_for_several_results_in_lowering_linalg():
 def test_spelling_avoided_in_lowering_linalg(text):
     with pytest.raises((ParseError, VerifyException)):
         stock(text)
+
+
+def test_canonicalize_leaves_identities_on_tensors():
+    """So `tt.func` brings the folds of the `arith` ops in it: `transforms/canonicalization.py`."""
+    module = stock(
+        """func.func @f(%x: tensor<4xi32>) -> tensor<4xi32> {
+            %zeros = arith.constant dense<0> : tensor<4xi32>
+            %same = arith.addi %x, %zeros : tensor<4xi32>
+            func.return %same : tensor<4xi32>
+        }"""
+    )
+    CanonicalizePass().apply(Context(), module)
+    assert any(isinstance(op, arith.AddiOp) for op in module.walk())

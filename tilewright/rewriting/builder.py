@@ -116,9 +116,14 @@ class TileBuilder:
         self.located(op).insert(op)
 
     def erase(self, op: Operation) -> None:
+        """Remove `op`. Any op that still uses its results has to go next."""
         if self._rewriter is not None:
             self._rewriter.has_done_action = True
             self._rewriter.handle_operation_removal(op)
+            for result in op.results:
+                if result.first_use is not None:
+                    # Or the walker would come back to `op` when that user goes.
+                    result.erase(safe_erase=False)
         erase(op)
 
     def replace(self, op: Operation, *values: SSAValue) -> None:

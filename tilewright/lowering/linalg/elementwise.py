@@ -63,13 +63,13 @@ def _map_elementwise(b: TileBuilder, op: tt.MapElementwiseOp) -> Rewritten:
     # The body takes `pack` neighbouring elements of each operand in turn: the columns of a tile that wide.
     shape = shape_of(op.results[0].type)
     rows = prod(shape) // pack
-    elements = [element_of(type) for type in op.result_types]
+    element_types = [element_of(type) for type in op.result_types]
     tiles = [reshape(b, operand, (rows, pack)) for operand in op.operands]
     columns = [take(b, tile, 1, column) for tile in tiles for column in range(pack)]
-    types = [tile_type((rows,), element) for element in elements for _ in range(pack)]
+    types = [tile_type((rows,), element) for element in element_types for _ in range(pack)]
     mapped = iter(map_elements(b, columns, types, body))
     results = []
-    for element in elements:
+    for element in element_types:
         tile = empty(b, tile_type((rows, pack), element))
         for column in range(pack):
             tile = insert_along(b, next(mapped), tile, 1, column)

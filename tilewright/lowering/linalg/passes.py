@@ -21,8 +21,9 @@ from tilewright.rewriting.edits import erase, replace_op
 from tilewright.syntax.diagnostics import error_at
 
 COMPUTE = PatternSet(elementwise.PATTERNS, movement.PATTERNS, combining.PATTERNS, lower_print)
-MEMORY = PatternSet(retype_pointers, accesses.PATTERNS, pointers.PATTERNS)
 COMPUTE_AND_ASSERTIONS = PatternSet(COMPUTE, lower_assert)
+_ON_MEMREFS = PatternSet(accesses.PATTERNS, pointers.PATTERNS)
+MEMORY = PatternSet(retype_pointers, _ON_MEMREFS)
 
 
 def _tidy(function: Function) -> None:
@@ -87,8 +88,9 @@ class LowerMemoryPass(ModulePass):
     name = "tts-memory-to-memref"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, MEMORY)
+        apply_patterns(op, retype_pointers)
         for function in functions_in(op):
+            apply_patterns(function, _ON_MEMREFS)
             _tidy(function)
 
 

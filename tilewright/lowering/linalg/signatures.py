@@ -3,12 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import (
-    FunctionType,
-    MemRefType,
-    UnrankedMemRefType,
-    i64,
-)
+from xdsl.dialects.builtin import FunctionType, MemRefType, UnrankedMemRefType, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -33,20 +28,20 @@ def _signature_type(type: Attribute) -> Attribute:
     return with_element(type, i64) if is_pointer(type) else type
 
 
-def _scalar_pointers(function: Function) -> list[SSAValue]:
-    """Those that the ops and the inner blocks of `function` define. No op may need others."""
-    later_blocks = list(function.body.blocks)[1:]
-    found: list[SSAValue] = [
-        value for block in later_blocks for value in block.args if is_pointer(value.type)
-    ]
+def _inner_pointers(function: Function) -> list[SSAValue]:
+    """The pointers that `function` defines, other than as its arguments."""
+    values: list[SSAValue] = [value for block in list(function.body.blocks)[1:] for value in block.args]
     for op in operations(function):
-        arguments = (argument for block in blocks_of(op) for argument in block.args) if op.regions else ()
-        found += [value for value in (*op.results, *arguments) if is_pointer(value.type)]
-    for pointer in (*found, *(value for value in _arguments(function) if is_pointer(value.type))):
-        for party in (pointer.owner, *(use.operation for use in pointer.uses)):
-            if isinstance(party, Operation) and not _takes_memrefs(party, pointer):
-                raise error_at(party, f"cannot be lowered to memref with a {pointer.type}: {_ADVICE}")
-    return found
+        values += op.results
+        if op.regions:
+            values += (argument for block in blocks_of(op) for argument in block.args)
+    return [value for value in values if is_pointer(value.type)]
+
+
+def _require_split(pointer: SSAValue) -> None:
+    for op in (pointer.owner, *(use.operation for use in pointer.uses)):
+        if isinstance(op, Operation) and not _takes_memrefs(op, pointer):
+            raise error_at(op, f"cannot be lowered to memref with a {pointer.type}: {_ADVICE}")
 
 
 def _takes_memrefs(op: Operation, pointer: SSAValue) -> bool:
@@ -63,9 +58,12 @@ def _arguments(function: Function) -> Sequence[SSAValue]:
 def retype_pointers(b: TileBuilder, function: Function) -> Rewritten:
     """Pointers become unranked memrefs in the signature, and memrefs of rank 0 inside."""
     type = function.function_type
-    pointers = _scalar_pointers(function)
+    pointers = _inner_pointers(function)
     if not pointers and not any(map(is_pointer, (*type.inputs, *type.outputs))):
         return None
+    for value in (*pointers, *_arguments(function)):
+        if is_pointer(value.type):
+            _require_split(value)
     inputs, outputs = ([_signature_type(each) for each in types] for types in (type.inputs, type.outputs))
     function.function_type = FunctionType.from_lists(inputs, outputs)
     for pointer in pointers:

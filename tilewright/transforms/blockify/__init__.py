@@ -1,1 +1,1 @@
-"""Auto-blockify: one program does the work of several, each in a lane of a new leading axis."""
+"""Auto-blockify: one program does the work of several, each at its own place on a new leading axis."""
