@@ -1,9 +1,12 @@
 import os
+import zlib
+from collections import defaultdict
 
 import pytest
 
 
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the slow cases too, as naming any test does")
     parser.addoption("--full", action="store_true", help="run every sweep in full, not on its fixed sample")
     parser.addoption(
         "--no-skips",
@@ -16,6 +19,29 @@ def pytest_configure(config):
     # Samples are drawn while test modules are imported, in this process and in each worker.
     if config.getoption("--full"):
         os.environ["TILEWRIGHT_FULL_TESTS"] = "1"
+    elif not (config.getoption("--slow") or config.option.file_or_dir or config.option.keyword):
+        os.environ["TILEWRIGHT_QUICK_TESTS"] = "1"
+
+
+def pytest_report_header():
+    if os.environ.get("TILEWRIGHT_QUICK_TESTS"):
+        return "the quick run: --slow adds the slow cases, and --full runs each sweep in full"
+
+
+def pytest_collection_modifyitems(config, items):
+    """The quick run keeps the same few cases of each slow test."""
+    if not os.environ.get("TILEWRIGHT_QUICK_TESTS"):
+        return
+    cases = defaultdict(list)
+    for item in items:
+        if mark := item.get_closest_marker("slow"):
+            cases[item.function, mark.kwargs.get("keep", 0)].append(item)
+    left_out = set()
+    for (_, keep), all_cases in cases.items():
+        # By a hash, since even steps could fall on one value of a parameter.
+        left_out.update(sorted(all_cases, key=lambda item: zlib.crc32(item.name.encode()))[keep:])
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 def _fail_if_skipped(report, config):

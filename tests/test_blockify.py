@@ -31,6 +31,7 @@ def launches_of(name):
     return SEVERAL_AXES if name.startswith(("counts", "update", "tickets")) else ONE_AXIS
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize("name", KERNELS)
 def test_batching_keeps_the_values(name):
     build, program_loops = KERNELS[name]
@@ -65,6 +66,7 @@ def test_split_ids_keep_their_strides(name):
     assert {(access.form, access.mask) for access in explain_accesses(module)} == {("strided", "intervals")}
 
 
+@pytest.mark.slow
 def test_programs_are_numbered_past_32_bits():
     def count_the_first_column(k):
         k.atomic("add", k.out, 1, k.pid("y") < 1)
@@ -199,6 +201,7 @@ def test_triton_ascends_own_inputs(piece, engine):
     assert array.tolist() == [0] * 56 + [1] * 8
 
 
+@pytest.mark.slow(keep=6)
 @pytest.mark.parametrize(("engine", "size"), [("reference", 3), ("reference", 8), ("native", 3)])
 @pytest.mark.parametrize("folder", sample(cases(), 16), ids=case_id)
 def test_recorded_cases(folder, engine, size):

@@ -73,6 +73,7 @@ def trace(graph, program):
         block = graph[block][0 if program >> block & 1 else -1]
 
 
+@pytest.mark.slow(keep=8)
 @pytest.mark.parametrize("seed", range(25))
 def test_any_graph_without_cycles_keeps_its_paths(seed):
     graph, programs = random_graph(random.Random(seed)), 1 << (BLOCKS - 2)
@@ -97,6 +98,7 @@ def chain_of_calls(count, calls_each):
     return "\n".join(lines)
 
 
+@pytest.mark.slow
 def test_branches_in_sequence_do_not_nest():
     assert flattened(chain_of_branches(2000, lambda at: f"^b{at}")).count("scf.if") == 2000
 

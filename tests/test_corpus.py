@@ -23,12 +23,14 @@ OWN_CASES = {folder.name: folder for folder in cases("reports", "tutorial", "lan
 RELEASES = sorted((SHARED / "versions").glob("*/*.ttir"))
 
 
+@pytest.mark.slow(keep=100)
 @each_engine
 @pytest.mark.parametrize("folder", cases(), ids=case_id)
 def test_recorded_case(folder, engine):
     assert_engine_replays(folder, engine)
 
 
+@pytest.mark.slow(keep=15)
 @needs_shared
 @each_engine
 @pytest.mark.parametrize("source", RELEASES, ids=case_id)
@@ -36,6 +38,7 @@ def test_other_triton_release(source, engine):
     assert_engine_replays(OWN_CASES[source.stem], engine, source)
 
 
+@pytest.mark.slow(keep=10)
 @pytest.mark.parametrize("folder", sample(cases(), 30), ids=case_id)
 def test_generic_form(folder):
     generic = print_module(tilewright.parse(folder / KERNEL_FILE), generic=True, locations=True)
@@ -43,6 +46,7 @@ def test_generic_form(folder):
     assert_engine_replays(folder, "reference", generic)
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize("folder", sample(cases(), 8), ids=case_id)
 def test_bisection_follows_the_native_pipeline_to_its_end(folder):
     tilewright.check_passes(find_target("native").pipeline(Options()), folder)
@@ -61,6 +65,7 @@ def fill_unset_elements(module):
     return module
 
 
+@pytest.mark.slow(keep=8)
 @pytest.mark.parametrize("folder", sample(cases(), 60), ids=case_id)
 def test_sanitizer_reports_just_the_kernels_that_rely_on_unset_elements(folder):
     filled = tilewright.load(fill_unset_elements(tilewright.parse(folder / KERNEL_FILE)), "reference")

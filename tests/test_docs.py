@@ -42,6 +42,7 @@ def skip_without_needs(code):
             pytest.skip(f"{program} is not installed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=page_id
 )

@@ -24,6 +24,7 @@ def calls(source, level):
     return pstats.Stats(profile).total_calls
 
 
+@pytest.mark.slow(keep=1)
 def test_ten_times_the_ops_take_at_most_twelve_times_the_calls(kind, level):
     tilewright.compile(kernel(kind, 1), to=level)
     assert calls(kernel(kind, 50), level) <= 12 * calls(kernel(kind, 5), level)

@@ -53,6 +53,7 @@ def windowed_kernel():
 CORNERS = list(itertools.product([-5, -2, 0, 4, 9], [-3, 0, 6]))
 
 
+@pytest.mark.slow(keep=7)
 @pytest.mark.parametrize("order", ["1, 0", "0, 1"])
 @pytest.mark.parametrize(("code", "padding"), [(1, 0), (2, np.nan)])
 def test_block_pointer_is_padded_on_both_sides(load, order, code, padding):

@@ -48,6 +48,7 @@ def numerics(keep):
     return *sets, patterns.expand_conversions(keep)
 
 
+@pytest.mark.slow(keep=3)
 @pytest.mark.parametrize("folder", sample(cases(), 12), ids=case_id)
 def test_from_pointers_to_plain_arithmetic(folder):
     module = structured(folder, size=3)

@@ -25,6 +25,7 @@ def test_form_and_mask(name):
     assert (last_read.reason is None) == (form in ("scalar", "strided"))
 
 
+@pytest.mark.slow(keep=8)
 @each_pattern
 def test_views_keep_the_values(name):
     source = sketch(PATTERNS[name][0])
@@ -37,6 +38,7 @@ def test_views_keep_the_values(name):
     assert_same_outcome(source, kernels, LAUNCHES)
 
 
+@pytest.mark.slow(keep=7)
 @each_pattern
 def test_triton_shared_spelling_keeps_the_values(name):
     source = sketch(PATTERNS[name][0])

@@ -92,6 +92,7 @@ class Generator:
         return k.load(pointer, self.mask(self.random.randrange(3)), 7)
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("seed", range(1000 if FULL else 40))
 def test_random_reads(seed):
     def build(k):

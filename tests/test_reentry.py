@@ -149,6 +149,7 @@ inside.wait()
 """
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("moment", [DURING_THE_FIRST_IMPORTS, INSIDE_LLVM], ids=["imports", "llvm"])
 def test_a_child_forked_while_another_thread_compiles_can_compile(moment):
     script = FORKING + moment + "sys.exit(fork_and_compile() != 0)"

@@ -65,6 +65,7 @@ def test_a_remainder_of_an_unsigned_index_that_passes_the_sign_bit(engine):
     assert_reads(engine, k, k.x + place, place >= 0, cases)
 
 
+@pytest.mark.slow(keep=7)
 @each_target
 @pytest.mark.parametrize("bits", [32, 64])
 @pytest.mark.parametrize("direction", [1, -1])

@@ -15,12 +15,14 @@ REFUSED = {
 }
 
 
+@pytest.mark.slow(keep=9)
 @pytest.mark.parametrize("name", sample(PATTERNS, 50))
 def test_addresses_and_masks(name):
     source = sketch(PATTERNS[name][0])
     assert_same_outcome(source, {"a3": tilewright.load(source, "ascend")}, LAUNCHES)
 
 
+@pytest.mark.slow(keep=4)
 @pytest.mark.parametrize("name", sample([name for name in KERNELS if name not in REFUSED], 15))
 def test_batched_programs(name):
     source = sketch(KERNELS[name][0])

@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from support.corpus import sample
 from support.elementwise import assert_within, awkward_operands, evaluate
@@ -28,7 +29,8 @@ def assert_same(name, elements, result, properties="", bound=0, floor=0.0):
     )
     if "max" in name or "min" in name:
         # Either zero may be the larger.
-        found, expected = found + found.dtype.type(0), expected + expected.dtype.type(0)
+        with np.errstate(invalid="ignore"):  # A signalling NaN.
+            found, expected = found + found.dtype.type(0), expected + expected.dtype.type(0)
     assert_within(bound, found, expected, arrays, floor)
 
 
@@ -89,6 +91,7 @@ CASTS = [
 ]
 
 
+@pytest.mark.slow(keep=15)
 @pytest.mark.parametrize(("name", "source", "result"), sample(CASTS, 37))
 def test_cast(name, source, result):
     assert_same(f"arith.{name}", [source], result)

@@ -10,6 +10,7 @@ from support.random_kernels import random_launch
 from tilewright.lowering.pto import schedule
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize("seed", range(400 if FULL else 20))
 def test_generated_kernel(seed, monkeypatch):
     generator = random.Random(seed)

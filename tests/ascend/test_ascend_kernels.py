@@ -40,6 +40,7 @@ def matmul(rows, cols, depth, epilogue=lambda k, total: total):
     return k.text()
 
 
+@pytest.mark.slow(keep=1)
 @each_chip
 @pytest.mark.parametrize("tile", [(16, 32, 16), (128, 256, 64), (256, 256, 128)])
 @pytest.mark.parametrize("floor", [None, 1.0])
@@ -76,6 +77,7 @@ def test_softmax_in_place(rows, cols):
     np.testing.assert_allclose(x, expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 @each_chip
 def test_flash_attention(arch):
     queries, keys, width = 128, 64, 128
@@ -102,6 +104,7 @@ def test_flash_attention(arch):
     np.testing.assert_allclose(out, weights @ v / weights.sum(1, keepdims=True), atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reverse", [False, True])
 def test_long_scan(reverse):
     k = Sketch(x="*i32")

@@ -173,6 +173,7 @@ def test_kernel_of_a_script_is_sanitized_at_its_python_line(tmp_path):
     assert refusal(*words, "*fp32, 16").startswith(f"{script}:4:")
 
 
+@pytest.mark.slow
 @each_engine
 def test_large_grid_shows_progress_and_stops_on_ctrl_c(tmp_path, engine):
     words = ["run", KERNEL, "--grid", "1,1000000,1000000", X, Y, OUT, 10, "--engine", engine]
@@ -183,6 +184,7 @@ def test_large_grid_shows_progress_and_stops_on_ctrl_c(tmp_path, engine):
     assert os.listdir(tmp_path) == []
 
 
+@pytest.mark.slow
 @each_engine
 def test_endless_program_stops_on_ctrl_c(tmp_path, engine):
     k = Sketch(x="*i32")

@@ -77,6 +77,7 @@ def test_several_passes_with_locations():
     assert all('kernel.ttir":13:3' in text for _, text in found)
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("level", ["linalg", "llvm", "cpp"])
 @pytest.mark.parametrize("folder", sample(cases("tutorial", "language"), 2), ids=case_id)
 def test_dumping_changes_no_result(folder, level):

@@ -45,6 +45,7 @@ def llvm_without_its_name(text):
     return re.sub(r"@kernel\.\w*\(", "@(", tilewright.compile(kernel_with(text), "llvm"), flags=re.ASCII)
 
 
+@pytest.mark.slow
 @hypothesis.settings(derandomize=True, database=None, deadline=None, max_examples=30)
 @hypothesis.given(strategies.one_of(strategies.sampled_from(HOSTILE), strategies.text()))
 def test_text_does_not_change_the_llvm_ir(text):

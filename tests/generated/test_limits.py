@@ -28,6 +28,7 @@ AT_THE_LIMIT = {
 }
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("name", AT_THE_LIMIT)
 def test_at_the_limit(sandbox, tmp_path, name):
     text = AT_THE_LIMIT[name]()

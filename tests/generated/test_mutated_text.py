@@ -3,10 +3,10 @@
 from collections import Counter
 
 import pytest
-from support.corpus import FULL
+from support.corpus import FULL, how_many
 from support.mutation import compile_or_refuse, mutated_input
 
-INPUTS_PER_TEST = 1000 if FULL else 500
+INPUTS_PER_TEST = how_many(500, full=1000)
 
 
 @pytest.mark.parametrize("part", range(10 if FULL else 1))

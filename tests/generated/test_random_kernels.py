@@ -3,7 +3,7 @@
 import hypothesis
 import pytest
 from hypothesis import strategies
-from support.corpus import FULL
+from support.corpus import FULL, how_many
 from support.guarded import compare_engines
 from support.random_kernels import random_launch
 from support.upstream import needs_upstream
@@ -33,10 +33,10 @@ def check_kernels(sandbox, engine, seed, count):
 
 @pytest.mark.parametrize("seed", range(40 if FULL else 1))
 def test_native(sandbox, seed):
-    check_kernels(sandbox, "native", seed, 250 if FULL else 100)
+    check_kernels(sandbox, "native", seed, how_many(100, full=250))
 
 
 @needs_upstream
 @pytest.mark.parametrize("seed", range(100, 104 if FULL else 101))
 def test_upstream(sandbox, seed):
-    check_kernels(sandbox, "upstream", seed, 250 if FULL else 25)
+    check_kernels(sandbox, "upstream", seed, how_many(25, full=250))

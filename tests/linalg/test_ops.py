@@ -176,16 +176,19 @@ def assert_upstream_agrees(build, launches=LAUNCHES, **options):
     assert_same_outcome(source, {"upstream": load_upstream(source, **options)}, launches)
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("name", BUILDS)
 def test_ops(name):
     assert_upstream_agrees(BUILDS[name])
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize("name", sample(PATTERNS, 60))
 def test_addresses_and_masks(name):
     assert_upstream_agrees(PATTERNS[name][0])
 
 
+@pytest.mark.slow(keep=3)
 @pytest.mark.parametrize("name", sample(KERNELS, 15))
 def test_blockified(name):
     assert_upstream_agrees(KERNELS[name][0], [((7,), 5, 3), ((1,), 2, 0)], blockify=3)

@@ -110,6 +110,7 @@ def test_plain_xdsl_opt_reads_the_reports_back(path):
     assert "memref.copy" in output_of("xdsl-opt", stdin=tilewright.compile(path))
 
 
+@pytest.mark.slow(keep=5)
 @pytest.mark.parametrize("folder", sample(cases(), 40), ids=case_id)
 def test_xdsl_opt_reads_the_corpus_back(folder):
     """Only the ops that xDSL lacks need our reader."""

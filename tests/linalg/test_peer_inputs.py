@@ -32,6 +32,7 @@ def each_input(paths):
 TRITON_SHARED = valid_inputs("triton-shared")
 
 
+@pytest.mark.slow(keep=10)
 @needs_upstream
 @each_input(TRITON_SHARED)
 def test_triton_shared_input_lowers_to_upstream_dialects(path):
@@ -40,6 +41,7 @@ def test_triton_shared_input_lowers_to_upstream_dialects(path):
     tool("mlir-opt-22", text=text)
 
 
+@pytest.mark.slow(keep=9)
 @each_input(sample(TRITON_SHARED, 40))
 def test_triton_shared_command_lines_give_valid_ir(path):
     for flags in TRITON_SHARED[path]:

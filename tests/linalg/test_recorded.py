@@ -46,27 +46,32 @@ def assert_output_replays(folder, *options, pipeline=PIPELINE):
     return text
 
 
+@pytest.mark.slow(keep=8)
 @each_case(sorted({*cases("reports", "tutorial"), *sample(cases(), 60)}))
 def test_corpus(folder):
     assert_replays(folder, load_upstream(folder / KERNEL_FILE))
 
 
+@pytest.mark.slow(keep=2)
 @each_case(sample(cases(), 20))
 def test_blockified_corpus(folder):
     assert_replays(folder, load_upstream(folder / KERNEL_FILE, blockify=3))
 
 
+@pytest.mark.slow(keep=2)
 @each_case(sample(cases(), 12))
 def test_triton_shareds_stages_one_by_one(folder):
     assert_output_replays(folder, *STAGES)
 
 
+@pytest.mark.slow(keep=2)
 @each_case(sample(cases(), 8))
 def test_generic_form_with_debug_scopes(folder):
     passes = "--triton-to-linalg", "--add-llvm-debug-info"
     assert_output_replays(folder, *passes, "--mlir-print-op-generic", "--mlir-print-debuginfo")
 
 
+@pytest.mark.slow(keep=2)
 @each_case(sample(cases(), 8))
 def test_upstream_may_optimise_and_free(folder):
     """Sharing, hoisting and fusion must not move a read past a write."""

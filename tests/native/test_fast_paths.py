@@ -125,6 +125,7 @@ def test_programs_go_along_rows_first(down, across, order):
     assert_as_reference(k, [((3, 5, 2), 100, 0)])
 
 
+@pytest.mark.slow(keep=10)
 @pytest.mark.parametrize(("op", "axis"), [("addi", 0), ("addi", 1), ("xori", 1), ("andi", 0), ("muli", 1)])
 @pytest.mark.parametrize("use", ["plain", "masked", "seen in the loop", "seen after it"])
 def test_accumulators_that_are_reduced_after_their_loop(op, axis, use):

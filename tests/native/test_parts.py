@@ -27,6 +27,7 @@ def running_sums(count):
     return k.text()
 
 
+@pytest.mark.slow(keep=5)
 @pytest.mark.parametrize("folder", sample(cases(), 25), ids=case_id)
 def test_corpus(cut_often, folder):
     assert_engine_replays(folder, "native")
@@ -42,6 +43,7 @@ def test_a_failed_assertion_leaves_every_part(cut_often):
         outcome(kernel, (1,), 7, 0)
 
 
+@pytest.mark.slow
 def test_only_a_long_program_is_cut():
     assert tilewright.compile(running_sums(2), to="llvm").count("define ") == 1
     source = running_sums(60)

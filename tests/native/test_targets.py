@@ -29,12 +29,14 @@ def attention_like(block):
     return k.text()
 
 
+@pytest.mark.slow(keep=5)
 @pytest.mark.parametrize("folder", sample(cases(), 60), ids=case_id)
 def test_corpus_in_avx2_vectors(folder, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "256")
     assert_engine_replays(folder, "native")
 
 
+@pytest.mark.slow(keep=5)
 @pytest.mark.parametrize("folder", sample(cases()[3:], 20), ids=case_id)
 def test_corpus_in_128_bit_vectors(folder, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "128")

@@ -49,6 +49,7 @@ def test_reference_agrees_with_a_gpu(symbol):
     assert_within(bound, recorded[compared], exact[compared], given, floor_of(symbol))
 
 
+@pytest.mark.slow(keep=35)
 @pytest.mark.parametrize("symbol", SYMBOLS)
 def test_native(symbol, vector_bits):
     operands = operands_for(symbol, LANES)

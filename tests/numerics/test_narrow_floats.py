@@ -40,6 +40,7 @@ def assert_lowering_is_exact(name, operands, result, properties=""):
         assert_within(0, evaluate(name, operands, result, properties, **way), expected, operands)
 
 
+@pytest.mark.slow(keep=5)
 @pytest.mark.parametrize(("source", "target"), list(itertools.permutations(FLOATS, 2)))
 def test_conversion(source, target):
     if source in NARROW:
@@ -68,7 +69,9 @@ def test_functions_of_every_value(name, element):
     """They are computed in `f32`, whose error can tip a result that lies next to a tie."""
     x = every_value(element)
     found = evaluate(f"math.{name}", [x], element, engine="native")
-    assert_within(0.51, found, evaluate(f"math.{name}", [x.astype(np.float64)], "f64"), [x])
+    with np.errstate(invalid="ignore"):  # A signalling NaN.
+        wide = x.astype(np.float64)
+    assert_within(0.51, found, evaluate(f"math.{name}", [wide], "f64"), [x])
 
 
 @pytest.mark.parametrize("predicate", range(16))

@@ -131,7 +131,7 @@ KINDS = [
 ]
 
 
-@seeded(quick=80, full=3000)
+@seeded(usual=80, full=3000)
 @given(
     body=statements(KINDS, ("for", "counted", "while", "if", "call")),
     arch=ARCHES,

@@ -133,7 +133,7 @@ for _ in range(3):
     _LONG = [Statement("counted", (3, 0, 0), (_LONG, []))]
 
 
-@seeded(quick=40, full=1500)
+@seeded(usual=40, full=1500)
 @given(program=_PROGRAMS, arch=ARCHES, trips=TRIPS, split=st.sampled_from([1, 2]))
 @example(program=(DOWN | UP, _LONG), arch="a3", trips=(0, 0, 0), split=1)
 @example(program=(DOWN | UP, _LONG), arch="a5", trips=(0, 0, 0), split=2)

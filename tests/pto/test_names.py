@@ -61,6 +61,7 @@ def test_names_and_messages_do_not_change_the_code(name, message):
     assert skeleton(compiled(name, message)) == skeleton(compiled("plain", "plain"))
 
 
+@pytest.mark.slow(keep=5)
 @pytest.mark.skipif(
     not (COMPILER := shutil.which("clang++-19") or shutil.which("c++")), reason="no C++ compiler"
 )

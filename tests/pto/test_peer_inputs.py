@@ -59,6 +59,7 @@ def test_the_report_offsets_the_slot_buffer_in_both_kernels():
     assert not hazards(compiled(REPORT))
 
 
+@pytest.mark.slow(keep=35)
 @pytest.mark.parametrize(("name", "flags", "expect"), RUNS)
 def test_compiles_or_is_refused(name, flags, expect, tmp_path):
     command = "tilewright-ptoas", FOLDER / name, *flags.split(), "-o", tmp_path / "out.cpp"
@@ -70,6 +71,7 @@ def test_compiles_or_is_refused(name, flags, expect, tmp_path):
         assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow(keep=10)
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_no_race_or_deadlock(name):
     module = synchronised(name)
@@ -80,6 +82,7 @@ def test_no_race_or_deadlock(name):
     assert found == ({"flag deadlock", "leftover flag"} if name == DEADLOCKS else set())
 
 
+@pytest.mark.slow(keep=15)
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_prints_and_reads_back(name):
     module = parse(FOLDER / name)
@@ -87,6 +90,7 @@ def test_prints_and_reads_back(name):
         assert parse(print_module(module, generic=generic)).is_structurally_equivalent(module)
 
 
+@pytest.mark.slow
 def test_nine_in_ten_flag_pairs_are_needed():
     needed = []
     for name in ACCEPTED:

@@ -78,6 +78,7 @@ def test_bit_counts(engine, name, function):
     assert got.tolist() == list(map(function, x.tolist()))
 
 
+@pytest.mark.slow(keep=5)
 @pytest.mark.parametrize("relation", ["eq", "ne", "lt", "le", "gt", "ge"])
 def test_float_comparisons_with_nan(engine, relation):
     a, b = all_pairs(F32_CORNERS)
@@ -87,6 +88,7 @@ def test_float_comparisons_with_nan(engine, relation):
         np.testing.assert_array_equal(compute(engine, text, [a, b], np.bool_), want)
 
 
+@pytest.mark.slow(keep=10)
 @pytest.mark.parametrize(
     ("name", "function"),
     [("minimumf", np.minimum), ("maximumf", np.maximum), ("minnumf", np.fmin), ("maxnumf", np.fmax)],

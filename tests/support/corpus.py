@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 FULL = bool(os.environ.get("TILEWRIGHT_FULL_TESTS"))
+QUICK = bool(os.environ.get("TILEWRIGHT_QUICK_TESTS"))
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 
@@ -27,6 +28,13 @@ def _cases_in(root):
 
 # The shared corpus has ours too.
 _CASES = dict(sorted((_cases_in(SHARED) | _cases_in(ROOT / "tests")).items()))
+
+
+def how_many(usual, full):
+    """The number of inputs that one test draws. The quick run takes a fifth."""
+    if FULL:
+        return full
+    return usual // 5 if QUICK else usual
 
 
 def sample(items, count):

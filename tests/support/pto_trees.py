@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from support.corpus import FULL
+from support.corpus import how_many
 
 _DEEPEST = 3
 ARCHES = st.sampled_from(["a3", "a5"])
@@ -27,9 +27,9 @@ def statements(kinds, nesting=("for", "counted", "while", "if"), depth=0):
     return st.lists(st.one_of(plain, plain, nested), min_size=1, max_size=6 - depth)
 
 
-def seeded(quick, full):
+def seeded(usual, full):
     return settings(
-        max_examples=full if FULL else quick,
+        max_examples=how_many(usual, full),
         derandomize=True,
         database=None,
         deadline=None,

@@ -95,6 +95,7 @@ def test_the_key_covers_the_version_and_the_cpu(cache, monkeypatch, name, value)
     assert len(list(cache.rglob("*.native"))) == 2
 
 
+@pytest.mark.slow
 def test_threads_compile_and_launch_at_once(python, cache):
     # In a process of its own: before Python 3.11.8, Triton's `ast.parse` fails if it collects an
     # earlier test's garbage and a finalizer lets another thread parse.

@@ -18,6 +18,7 @@ EXPECTED = {
 }
 
 
+@pytest.mark.slow(keep=1)
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.name)
 def test_example(script, tmp_path, monkeypatch, capsys):
     if "import torch" in script.read_text():
@@ -28,6 +29,7 @@ def test_example(script, tmp_path, monkeypatch, capsys):
     assert EXPECTED[script.name] in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_benchmark_kernels_give_torch_s_values(torch, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from kernels import BENCHMARKS

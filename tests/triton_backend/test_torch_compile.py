@@ -44,6 +44,7 @@ def loss_and_gradients(model, batch):
     return [loss, *(parameter.grad for parameter in model.parameters())]
 
 
+@pytest.mark.slow
 def test_a_transformer_trains_as_in_eager(tmp_path):
     torch.manual_seed(0)
     eager, batch = Transformer(), torch.randint(50, (2, 3, 12)).unbind()
@@ -56,6 +57,7 @@ def test_a_transformer_trains_as_in_eager(tmp_path):
     assert len(find_cases([tmp_path])) > 15
 
 
+@pytest.mark.slow
 def test_an_index_out_of_range_raises():
     lookup = torch.compile(lambda table, index: table[index] + 1, options=OPTIONS)
     table = torch.arange(5.0)
