@@ -4,72 +4,62 @@ Needs torch and Triton, and a C++ compiler for Inductor. Exits with an error if 
 """
 
 import argparse
-import fnmatch
 import functools
-import os
 import statistics
 from pathlib import Path
-from typing import NamedTuple
 
 import speed_probes as probes
+import timing
 import torch
-import triton
 from kernels import BENCHMARKS
 from kernels.benchmark import Benchmark
 from speed_chart import draw
+from timing import Row
 
 SKIPPABLE = ("inductor", "interpreter", "threads", "launch", "compile", "memory")
 CHART = Path(__file__).parent.parent / "docs" / "speed.svg"
+TUNED, HELD_OUT = "Tuned", "Held out"
 
 
-class Row(NamedTuple):
-    """Seconds for one call."""
+def choose(which: str, patterns: list[str]) -> dict[str, list[Benchmark]]:
+    """The kernels of each set that has any."""
+    sets = {} if which == "held-out" else {TUNED: BENCHMARKS}
+    if which != "tuned":
+        from kernels import held_out
 
-    ours: float
-    eager: float
-    inductor: float | None = None
-
-    @property
-    def speed(self) -> float:
-        """Ours, as a multiple of the faster peer's."""
-        return min(self.eager, self.inductor or self.eager) / self.ours
+        sets[HELD_OUT] = held_out.BENCHMARKS
+    chosen = {title: [each[name] for name in timing.matching(each, patterns)] for title, each in sets.items()}
+    return {title: benchmarks for title, benchmarks in chosen.items() if benchmarks}
 
 
 def measure(benchmark: Benchmark, with_inductor: bool, rounds: int) -> Row:
+    """Where torch has several ways, eager and Inductor are each given their fastest."""
+    eager = [benchmark.with_torch, *benchmark.alternatives]
+    torch.compiler.reset()
+    inductor = [torch.compile(way, fullgraph=True, dynamic=False) for way in eager] if with_inductor else []
     inputs = benchmark.inputs()
-    functions = [benchmark.with_triton, benchmark.with_torch]
-    if with_inductor:
-        torch.compiler.reset()
-        functions.append(torch.compile(benchmark.with_torch, fullgraph=True, dynamic=False))
-    for function in functions:
-        benchmark.check(function(*inputs), inputs)
-    return Row(*probes.interleaved([functools.partial(function, *inputs) for function in functions], rounds))
+    restore = benchmark.restorer(inputs)
+    calls = [functools.partial(function, *inputs) for function in (benchmark.with_triton, *eager, *inductor)]
+    expected = benchmark.expected()
+    for call in calls:
+        restore()
+        benchmark.check(call(), expected)
+    ours, *theirs = timing.interleaved(calls, rounds, prepare=restore)
+    return Row(ours, min(theirs[: len(eager)]), min(theirs[len(eager) :], default=None))
 
 
-def print_kernels(names: list[str], skip: list[str], rounds: int) -> dict[str, Row]:
-    interpreted = (
-        {} if "interpreter" in skip else probes.isolated(probes.interpreter, names, TRITON_INTERPRET="1")
-    )
-    print("| kernel | size | ours, ms | eager, ms | Inductor, ms | x eager | x best peer | x interpreter |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+def print_kernels(
+    benchmarks: list[Benchmark], with_inductor: bool, with_interpreter: bool, rounds: int
+) -> dict[str, Row]:
+    names = [benchmark.name for benchmark in benchmarks]
+    interpreted = probes.isolated(probes.interpreter, names, TRITON_INTERPRET="1") if with_interpreter else {}
+    timing.print_headings(["kernel", "size"], [*timing.ROW_HEADINGS, "x interpreter"])
     rows = {}
-    for name in names:
-        row = rows[name] = measure(BENCHMARKS[name], "inductor" not in skip, rounds)
-        cells = [
-            name,
-            BENCHMARKS[name].size,
-            *(f"{1000 * seconds:.2f}" if seconds else "-" for seconds in row),
-            f"{row.eager / row.ours:.2f}",
-            f"{row.speed:.2f}" if row.inductor else "-",
-            f"{interpreted[name] / row.ours:.0f}" if interpreted else "-",
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
-    speeds = {name: row.speed for name, row in rows.items()}
-    slowest = min(speeds, key=speeds.__getitem__)
-    print(
-        f"\nAgainst {'eager' if 'inductor' in skip else 'the faster of eager and Inductor'}: geometric mean "
-        f"{statistics.geometric_mean(speeds.values()):.2f}x, lowest {speeds[slowest]:.2f}x ({slowest})."
-    )
+    for name, benchmark in zip(names, benchmarks):
+        row = rows[name] = measure(benchmark, with_inductor, rounds)
+        gain = f"{interpreted[name] / row.ours:.0f}" if name in interpreted else "-"
+        timing.print_cells([name, benchmark.size, *row.cells(), gain])
+    print(f"\n{timing.summary(rows)}")
     if interpreted:
         print(
             "The interpreter uses one thread. It ran part of each grid, and its time is scaled to the whole."
@@ -115,8 +105,13 @@ def print_memory() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*", help=f"names or shell patterns, among {', '.join(BENCHMARKS)}")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=15, help="how many times to take turns")
+    parser.add_argument(
+        "--set",
+        choices=["tuned", "held-out", "both"],
+        default="tuned",
+        help="run the held-out kernels only once the tuning is over",
+    )
+    timing.add_conditions(parser, rounds=15)
     parser.add_argument("--skip", nargs="+", choices=SKIPPABLE, default=[])
     parser.add_argument("--quick", action="store_true", help="skip all but ours and eager")
     parser.add_argument(
@@ -124,19 +119,21 @@ def main() -> None:
     )
     options = parser.parse_args()
     skip = list(SKIPPABLE) if options.quick else options.skip
-    names = [name for name in BENCHMARKS if any(fnmatch.fnmatch(name, p) for p in options.kernels or ["*"])]
-    if not names:
+    sets = choose(options.set, options.kernels)
+    if not sets:
         parser.error(f"no kernel matches {' '.join(options.kernels)}")
 
-    os.environ["TILEWRIGHT_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(options.threads)
-    torch.set_num_threads(options.threads)
-    setting = f"{probes.processor()}, {options.threads} threads"
-    print(f"{setting}; torch {torch.__version__}, Triton {triton.__version__}, {options.rounds} rounds\n")
-    rows = print_kernels(names, skip, options.rounds)
+    conditions = timing.set_conditions(options)
+    with_inductor = "inductor" not in skip
+    speeds = {}
+    for title, benchmarks in sets.items():
+        print(f"{title}: {len(benchmarks)} kernels\n")
+        with_interpreter = "interpreter" not in skip and title == TUNED
+        rows = print_kernels(benchmarks, with_inductor, with_interpreter, options.rounds)
+        speeds[title] = {name: row.speed for name, row in rows.items()}
+        print()
     if options.chart:
-        peer = "torch eager" if "inductor" in skip else "the faster of torch eager and Inductor"
-        speeds = {name: row.speed for name, row in rows.items()}
-        options.chart.write_text(draw(f"Speed relative to {peer}", setting, speeds))
+        options.chart.write_text(draw(f"Speed relative to {timing.peers(with_inductor)}", conditions, speeds))
     if "threads" not in skip:
         print_thread_scaling(options.threads, options.rounds)
     if "launch" not in skip:

@@ -1,15 +1,15 @@
 """The measurements behind `speed.py`."""
 
+import contextlib
 import functools
 import math
 import multiprocessing
 import os
 import re
-import statistics
 import tempfile
 import time
 import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,16 +20,9 @@ import triton
 import triton.language as tl
 from kernels import BENCHMARKS
 from kernels.elementwise import add_kernel
+from timing import interleaved, keep_freed_memory
 
-# After a call, OpenMP's threads and ours spin for a while, on the cores that the next contender needs.
-SETTLING_SECONDS = 0.03
-CALLS_PER_TURN = 3
 INTERPRETED_SECONDS = 0.5
-
-
-def processor() -> str:
-    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return found[1] if found else os.uname().machine
 
 
 def isolated(probe: Callable[..., Any], *arguments: Any, **environment: str) -> Any:
@@ -39,24 +32,18 @@ def isolated(probe: Callable[..., Any], *arguments: Any, **environment: str) -> 
         return pool.submit(probe, *arguments).result()
 
 
-def interleaved(calls: Sequence[Callable[[], object]], rounds: int, batch: int = 1) -> list[float]:
-    """Each call's median time. They take turns, so that a busy spell of the machine hits them all."""
-    seconds: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds):
-        for call, times in zip(calls, seconds):
-            time.sleep(SETTLING_SECONDS)
-            call()
-            times += timeit.repeat(call, repeat=CALLS_PER_TURN, number=batch)
-    return [statistics.median(times) / batch for times in seconds]
-
-
 def ours(name: str, rounds: int) -> float:
+    keep_freed_memory()
     benchmark = BENCHMARKS[name]
     return interleaved([functools.partial(benchmark.with_triton, *benchmark.inputs())], rounds)[0]
 
 
 def interpreter(names: list[str]) -> dict[str, float]:
-    """Estimates from the first programs of each grid. Needs `TRITON_INTERPRET=1`."""
+    """Estimates from the first programs of each grid. Needs `TRITON_INTERPRET=1`.
+
+    Kernels that the interpreter cannot run, such as those that call libdevice, are left out.
+    """
+    from triton.runtime.errors import InterpreterError
     from triton.runtime.interpreter import InterpretedFunction
 
     run_grid = InterpretedFunction.run
@@ -77,8 +64,9 @@ def interpreter(names: list[str]) -> dict[str, float]:
     with mock.patch.object(InterpretedFunction, "run", estimate):
         for name in names:
             estimates.clear()
-            BENCHMARKS[name].with_triton(*BENCHMARKS[name].inputs())
-            totals[name] = sum(estimates)
+            with contextlib.suppress(InterpreterError):
+                BENCHMARKS[name].with_triton(*BENCHMARKS[name].inputs())
+                totals[name] = sum(estimates)
     return totals
 
 
@@ -104,7 +92,7 @@ def first_results(names: list[str], with_inductor: bool) -> dict[str, float]:
             function = torch.compile(benchmark.with_torch) if with_inductor else benchmark.with_triton
             result = function(*inputs)
             seconds[name] = time.perf_counter() - start
-            benchmark.check(result, inputs)
+            benchmark.check(result, benchmark.expected())
     return seconds
 
 

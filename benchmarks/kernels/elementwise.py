@@ -59,6 +59,37 @@ def scale_shift(x, scale, shift):
     return out
 
 
+@triton.jit
+def exp_kernel(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    inside = i < n
+    tl.store(out_ptr + i, tl.exp(tl.load(x_ptr + i, inside)), inside)
+
+
+def exp(x):
+    out = torch.empty_like(x)
+    exp_kernel[(triton.cdiv(x.numel(), BLOCK),)](x, out, x.numel(), BLOCK=BLOCK)
+    return out
+
+
+@triton.jit
+def scale_rows_kernel(x_ptr, scale_ptr, out_ptr, x_stride, out_stride, columns, BLOCK: tl.constexpr):
+    """A program for each row, however short the rows are."""
+    row = tl.program_id(0)
+    column = tl.arange(0, BLOCK)
+    inside = column < columns
+    x = tl.load(x_ptr + row * x_stride + column, inside)
+    tl.store(out_ptr + row * out_stride + column, x * tl.load(scale_ptr + row), inside)
+
+
+def scale_rows(x, scale):
+    out = torch.empty_like(x)
+    rows, columns = x.shape
+    block = triton.next_power_of_2(columns)
+    scale_rows_kernel[(rows,)](x, scale, out, x.stride(0), out.stride(0), columns, block)
+    return out
+
+
 N = 4 << 20
 BENCHMARKS = [
     Benchmark("add", "4M f32", normal((N,), (N,)), binary(add_kernel), lambda x, y: x + y, 0, 0),
@@ -78,5 +109,15 @@ BENCHMARKS = [
         normal((16, 96, 56, 56), (96,), (96,)),
         scale_shift,
         lambda x, scale, shift: torch.relu(x * scale[:, None, None] + shift[:, None, None]),
+    ),
+    Benchmark("exp_f64", "2M f64", normal((N // 2,), dtype=torch.float64), exp, lambda x: x.exp(), 1e-15, 0),
+    Benchmark(
+        "tiny_programs",
+        "1M x 4",
+        normal((N // 4, 4), (N // 4,)),
+        scale_rows,
+        lambda x, scale: x * scale[:, None],
+        0,
+        0,
     ),
 ]

@@ -3,7 +3,7 @@ import torch.nn.functional as F
 import triton
 import triton.language as tl
 
-from kernels.benchmark import Benchmark, normal
+from kernels.benchmark import LONG_SUM, Benchmark, normal
 
 EPSILON = 1e-5
 
@@ -24,6 +24,14 @@ def cumsum_kernel(x_ptr, out_ptr, columns, BLOCK: tl.constexpr):
     inside = column < columns
     i = tl.program_id(0) * columns + column
     tl.store(out_ptr + i, tl.cumsum(tl.load(x_ptr + i, inside, other=0.0), 0), inside)
+
+
+@triton.jit
+def sort_kernel(x_ptr, out_ptr, columns, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    inside = column < columns
+    i = tl.program_id(0) * columns + column
+    tl.store(out_ptr + i, tl.sort(tl.load(x_ptr + i, inside, other=float("inf"))), inside)
 
 
 def row_by_row(kernel):
@@ -156,8 +164,6 @@ def column_sum(x):
     return out
 
 
-# A sum of thousands of values near 1 is off by about 1e-4 in f32, whatever its own size.
-LONG_SUM = 1e-3
 BENCHMARKS = [
     Benchmark(
         "softmax",
@@ -199,5 +205,8 @@ BENCHMARKS = [
         row_by_row(cumsum_kernel),
         lambda x: x.cumsum(1),
         atol=LONG_SUM,
+    ),
+    Benchmark(
+        "sort", "2048 x 500", normal((2048, 500)), row_by_row(sort_kernel), lambda x: x.sort(1).values, 0, 0
     ),
 ]

@@ -1,4 +1,4 @@
-"""The scripts in `examples/`, and the kernels of the speed benchmark."""
+"""The scripts in `examples/`."""
 
 import runpy
 from pathlib import Path
@@ -27,13 +27,3 @@ def test_example(script, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TILEWRIGHT_SANITIZE", "0")  # So that it is put back.
     runpy.run_path(str(script), run_name="__main__")
     assert EXPECTED[script.name] in capsys.readouterr().out
-
-
-@pytest.mark.slow
-def test_the_benchmark_kernels_give_torch_s_values(torch, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    from kernels import BENCHMARKS
-
-    for benchmark in BENCHMARKS.values():
-        inputs = benchmark.inputs()
-        benchmark.check(benchmark.with_triton(*inputs), inputs)
