@@ -29,6 +29,7 @@ _NOTICE = "<!-- Written by scripts/write_reference.py. Change the definitions, t
 _EXAMPLES = (
     "dialects/tt/*",
     "dialects/tts.mlir",
+    "dialects/cpu.mlir",
     "dialects/pto/*",
     "lowering/ascend_c/*",
     "transforms/pto/lower_pipes.pto",

@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 from support.commands import run
 
+from tilewright.dialects.cpu import CPU
 from tilewright.dialects.tt import TT
 from tilewright.dialects.tts import TTS
+from tilewright.targets.native import optimisations, tile_passes
+from tilewright.transforms.cpu.kernel_pass import KernelPass
 from tilewright.universe import PASSES
 
 RUN_LINE = re.compile(r"^// RUN: (.*)$", re.MULTILINE)
@@ -35,7 +38,7 @@ def test_filecheck(path):
             text = outcome.output + (outcome.errors if joins_errors else "")
 
 
-@pytest.mark.parametrize("dialect", [TT, TTS], ids=lambda dialect: dialect.name)
+@pytest.mark.parametrize("dialect", [TT, TTS, CPU], ids=lambda dialect: dialect.name)
 def test_every_op_has_an_input(dialect):
     valid = [
         path for path in FILES if path.is_relative_to(FOLDER / "dialects") and "invalid" not in path.stem
@@ -48,3 +51,18 @@ def test_every_pass_is_run_by_name():
     lines = (line for path in FILES for line in RUN_LINE.findall(path.read_text(encoding="utf-8")))
     words = {word.lstrip("-") for line in lines for word in re.findall(r"[\w-]+", line)}
     assert [name for name in PASSES if name not in words] == []
+
+
+@pytest.mark.parametrize(
+    "name", [*(each.name for each in tile_passes() if each.name.startswith("cpu-")), *optimisations()]
+)
+def test_a_native_optimisation_is_missed_when_it_is_off(name, monkeypatch):
+    stem = name.removeprefix("cpu-").replace("-", "_")
+    (path,) = FOLDER.glob(f"*/cpu/{stem}.mlir")
+    monkeypatch.setattr(KernelPass, "apply", _unless_named(name, KernelPass.apply))
+    with pytest.raises(AssertionError):
+        test_filecheck(path)
+
+
+def _unless_named(name, apply):
+    return lambda self, *arguments: self.name == name or apply(self, *arguments)

@@ -21,7 +21,7 @@ LAYERS = [
     "syntax",
     "dialects",
     "universe",
-    "dtypes errors forks garbage limits timing version",
+    "dtypes errors forks garbage limits processors timing version",
 ]
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 MODULES = {

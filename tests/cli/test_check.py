@@ -16,6 +16,7 @@ from xdsl.transforms.common_subexpression_elimination import CommonSubexpression
 import tilewright
 from tilewright.dialects.upstream import arith
 from tilewright.targets import Options, find_target
+from tilewright.transforms.cpu.coalesce import CoalesceLoopsPass
 
 
 class SubtractInstead(ModulePass):
@@ -85,10 +86,17 @@ def test_nothing_to_check_is_an_error(tmp_path):
 def test_bisection_names_a_broken_pass_in_the_native_pipeline(monkeypatch):
     passes = find_target("native").pipeline(Options())
     passes.insert(3, SubtractInstead())
-    monkeypatch.setattr("tilewright.targets.native.native_passes", lambda *options: passes)
+    monkeypatch.setattr("tilewright.targets.native.tile_passes", lambda *options: passes)
     status, out, _ = run("tilewright", "check", EXAMPLE, "--bisect")
     assert status == 1
     assert f"the values first change after subtract-instead (pass 4 of {len(passes)})" in out
+
+
+def test_bisection_names_a_broken_optimisation_of_the_cpu_level(monkeypatch):
+    monkeypatch.setattr(CoalesceLoopsPass, "apply", SubtractInstead.apply)
+    status, out, _ = run("tilewright", "check", EXAMPLE, "--bisect")
+    assert status == 1
+    assert "the values are right without cpu-coalesce-loops" in out
 
 
 def test_bisection_blames_no_pass_for_a_wrong_kernel(wrong_case):

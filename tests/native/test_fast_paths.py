@@ -2,15 +2,12 @@
 
 import numpy as np
 import pytest
+from support.native import changing_passes
+from support.random_values import convert
 from support.sketch import Sketch
 
 import tilewright
-from tilewright.lowering.llvm.grid_order import fastest_first
-from tilewright.lowering.llvm.totals import final_additions
-from tilewright.passes.runner import run_passes
 from tilewright.runtime.guards import between_guards
-from tilewright.runtime.introspect import kernel_of
-from tilewright.targets.structured import structured_passes
 
 pytestmark = pytest.mark.usefixtures("each_width")
 
@@ -23,7 +20,9 @@ def new_kernel():
     return Sketch(x="*i32", out="*i32", n="i32", m="i32")
 
 
-def assert_as_reference(kernel, launches, data=None):
+def assert_as_reference(kernel, launches, data=None, *, by):
+    """The pass `by` must have changed the kernel, unless that is None."""
+    assert by is None or by in changing_passes(kernel.text())
     data = np.random.default_rng(0).integers(-99, 100, SIZE, np.int32) if data is None else data
     engines = [tilewright.load(kernel.text(), engine) for engine in ("native", "reference")]
     has_written = False
@@ -36,10 +35,6 @@ def assert_as_reference(kernel, launches, data=None):
     assert has_written
 
 
-def structured(kernel):
-    return kernel_of(run_passes(tilewright.parse(kernel.text()), structured_passes(1)))
-
-
 @pytest.mark.parametrize("op", ["addi", "maxsi", "xori", "muli"])
 def test_padding_counts_in_reductions_and_is_stored(op):
     k = new_kernel()
@@ -48,7 +43,11 @@ def test_padding_counts_in_reductions_and_is_stored(op):
     other = k.load(k.x + lane, lane < k.m, other=-3)
     mixed = (row - row.fold(op, 0)) * other
     k.store(k.out + k.pid() * BLOCK + lane, mixed + mixed.fold(op, 0) + mixed.fold("addi", 0, scan=True))
-    assert_as_reference(k, [((3,), n, m) for n in ROW_LENGTHS for m in (0, 200)])
+    assert_as_reference(
+        k,
+        [((3,), n, m) for n in ROW_LENGTHS for m in (0, 200)],
+        by="cpu-trim-padding" if op in ("addi", "maxsi") else None,
+    )
 
 
 @pytest.mark.parametrize("predicate", ["slt", "sle", "sgt", "sge", "ult", "eq"])
@@ -58,7 +57,11 @@ def test_a_comparison_of_lane_numbers_settles_only_where_it_does(predicate):
     row = k.where((k.m + lane).compare(predicate, k.n), k.load(k.x + lane, lane < 10, other=3), 5)
     k.store(k.out + lane, row + row.fold("addi", 0))
     wrapping = [(2**31 - 290, 2**31 - 300), (-(2**31) + 10, 2**31 - 300), (2**31 - 1, -(2**31))]
-    assert_as_reference(k, [((1,), n, m) for n, m in [*((n, 0) for n in ROW_LENGTHS), (28, -100), *wrapping]])
+    assert_as_reference(
+        k,
+        [((1,), n, m) for n, m in [*((n, 0) for n in ROW_LENGTHS), (28, -100), *wrapping]],
+        by="cpu-vectorize",
+    )
 
 
 def test_each_row_has_its_own_padding():
@@ -70,7 +73,7 @@ def test_each_row_has_its_own_padding():
         k.out + row * BLOCK + lane,
         centred + centred.fold("minsi", 1)[:, None] + tile.fold("addi", 0)[None, :],
     )
-    assert_as_reference(k, [((1,), n, m) for n in ROW_LENGTHS for m in (3, 4)])
+    assert_as_reference(k, [((1,), n, m) for n in ROW_LENGTHS for m in (3, 4)], by="cpu-trim-padding")
 
 
 def test_gathered_lanes_that_lie_in_order():
@@ -81,7 +84,9 @@ def test_gathered_lanes_that_lie_in_order():
     data = np.arange(SIZE, dtype=np.int32)
     data[[70, 71]] = 71, 70
     data[128:192] = np.arange(SIZE - 40, SIZE + 24)
-    assert_as_reference(k, [((1,), 64, 0), ((1,), 50, 3), ((1,), 64, 64), ((1,), 40, 128)], data)
+    assert_as_reference(
+        k, [((1,), 64, 0), ((1,), 50, 3), ((1,), 64, 64), ((1,), 40, 128)], data, by="cpu-vectorize"
+    )
 
 
 def test_prefetching_past_the_last_tile_touches_nothing():
@@ -90,7 +95,7 @@ def test_prefetching_past_the_last_tile_touches_nothing():
     tile = k.load(k.x + place)
     k.store(k.out + place, tile - tile.fold("maxsi", 1)[:, None] + tile.fold("minsi", 1)[:, None])
     assert "llvm.prefetch" in tilewright.compile(k.text(), to="llvm")
-    assert_as_reference(k, [((SIZE // 1024,), 0, 0)])
+    assert_as_reference(k, [((SIZE // 1024,), 0, 0)], by="cpu-prefetch")
 
 
 def test_final_additions_follow_their_place_and_bounds():
@@ -100,8 +105,9 @@ def test_final_additions_follow_their_place_and_bounds():
     k.atomic("add", k.out + group * 20 + lane, row, lane < k.n + k.pid() // 7)
     k.atomic("add", k.out + 9000 + k.arange(2)[:, None] * k.m + lane[None, :], row[None, :])
     k.atomic("add", k.out + 10000 + group, row.fold("addi", 0), k.pid() < 30)
-    assert len(final_additions(structured(k))) == 3
-    assert_as_reference(k, [((50,), n, m) for n in (-2, 20, 32) for m in (1, 3, 100)])
+    assert_as_reference(
+        k, [((50,), n, m) for n in (-2, 20, 32) for m in (1, 3, 100)], by="cpu-privatize-atomics"
+    )
 
 
 def test_an_addition_that_its_program_can_see_is_not_put_off():
@@ -109,20 +115,20 @@ def test_an_addition_that_its_program_can_see_is_not_put_off():
     own = k.out + k.pid() * 16 + k.arange(16)
     k.atomic("add", own, k.n)
     k.store(own + 4096, k.load(own))
-    assert not final_additions(structured(k))
-    assert_as_reference(k, [((5,), 3, 0)])
+    assert "cpu-privatize-atomics" not in changing_passes(k.text())
+    assert_as_reference(k, [((5,), 3, 0)], by=None)
 
 
 @pytest.mark.parametrize(
-    ("down", "across", "order"), [("x", "y", [1, 0, 2]), ("y", "x", [0, 1, 2]), ("x", "z", [2, 0, 1])]
+    ("down", "across", "order"), [("x", "y", "1, 0, 2"), ("y", "x", "0, 1, 2"), ("x", "z", "2, 0, 1")]
 )
 def test_programs_go_along_rows_first(down, across, order):
     k = new_kernel()
     row, column = k.pid(down) * 4 + k.arange(4), k.pid(across) * 16 + k.arange(16)
     place = row[:, None] * k.n + column[None, :]
     k.store(k.out + place, k.load(k.x + place) + k.pid(down) * 1000 + k.pid(across))
-    assert fastest_first(structured(k)) == order
-    assert_as_reference(k, [((3, 5, 2), 100, 0)])
+    assert f"order = array<i64: {order}>" in tilewright.compile(k.text(), "cpu")
+    assert_as_reference(k, [((3, 5, 2), 100, 0)], by="cpu-order-grid" if order != "0, 1, 2" else None)
 
 
 @pytest.mark.slow(keep=10)
@@ -143,7 +149,9 @@ def test_accumulators_that_are_reduced_after_their_loop(op, axis, use):
     k.store(k.out + k.arange(reduced.shape[0]), reduced)
     if use == "seen after it":
         k.store(k.out + 1024 + row * 128 + lane, total)
-    assert_as_reference(k, [((1,), n, 100) for n in (0, 1, 5)])
+    assert_as_reference(
+        k, [((1,), n, 100) for n in (0, 1, 5)], by=None if "seen" in use else "cpu-reduce-in-loop"
+    )
 
 
 def test_tiles_that_lie_across_their_rows():
@@ -154,7 +162,7 @@ def test_tiles_that_lie_across_their_rows():
     k.store(k.out + place, tile + 1, inside)
     k.store(k.out + 1000 + k.arange(32), tile.fold("addi", 1))
     k.store(k.out + 2000 + k.arange(16), (tile * tile).fold("maxsi", 0))
-    assert_as_reference(k, [((1,), 32, 16), ((1,), 19, 5)])
+    assert_as_reference(k, [((1,), 32, 16), ((1,), 19, 5)], by="cpu-cancel-transposes")
 
 
 @pytest.mark.parametrize("is_also_reduced", [False, True])
@@ -174,7 +182,11 @@ def test_a_product_that_is_stored_in_part(is_also_reduced):
     k.store(k.out + (k.pid() * 16 + row) * 128 + column, total // 3, inside)
     if is_also_reduced:
         k.store(k.out + 8192 + k.pid() * 16 + k.arange(16), total.fold("addi", 1))
-    assert_as_reference(k, [((2,), n, m) for n in (0, 1, 7, 12, 13, 29, 32) for m in (1, 64, 65, 128)])
+    assert_as_reference(
+        k,
+        [((2,), n, m) for n in (0, 1, 7, 12, 13, 29, 32) for m in (1, 64, 65, 128)],
+        by="cpu-demanded-elements",
+    )
 
 
 def test_a_flag_is_never_ahead_of_the_addition_before_it():
@@ -187,3 +199,113 @@ def test_a_flag_is_never_ahead_of_the_addition_before_it():
     tilewright.load(k.text())[8](counts, leads, 0, 0)
     assert counts.tolist() == [8] + [1] * 8
     assert (leads >= 0).all()
+
+
+def dot(k, a, b, c):
+    return k.op(f"tt.dot {a}, {b}, {c} : {a.type} * {b.type} -> {c.type}", c.shape, c.element)
+
+
+def tiled_product(element="i32", *, turned=False, columns=32):
+    """`out = x @ x` on matrices of `n` by `n`, a tile of the result to a program."""
+    k = new_kernel()
+    row, column = (k.pid() * 16 + k.arange(16))[:, None], (k.pid("y") * columns + k.arange(columns))[None, :]
+
+    def operand(place, inside):
+        tile = k.load(k.x + place, inside)
+        return tile if element == "i32" else tile.cast("arith.trunci", element)
+
+    def trip(step, total):
+        depth = step * 16 + k.arange(16)
+        a = operand(row * k.n + depth[None, :], (row < k.n) & (depth[None, :] < k.n))
+        place = depth[:, None] + column * k.n if turned else depth[:, None] * k.n + column
+        return [dot(k, a, operand(place, (depth[:, None] < k.n) & (column < k.n)), total)]
+
+    (total,) = k.loop((k.n + 15) // 16, [k.constant(0).broadcast((16, columns))], trip)
+    k.store(k.out + k.m + row * k.n + column, total, (row < k.n) & (column < k.n))
+    return k
+
+
+@pytest.mark.parametrize("by", ["cpu-memoize", "cpu-pack-matmuls"])
+@pytest.mark.parametrize("element", ["i32", "i8"])
+@pytest.mark.parametrize("turned", [False, True])
+def test_operands_that_programs_share(by, element, turned):
+    launches = [((-(-n // 16), -(-n // 32)), n, 0) for n in (1, 7, 40, 100)]
+    assert_as_reference(tiled_product(element, turned=turned), launches, by=by)
+
+
+def test_kept_operands_do_not_outlive_their_launch():
+    kernel = tilewright.load(tiled_product().text())
+    x, out = np.zeros((64, 64), np.int32), np.zeros((64, 64), np.int32)
+    for number in (1, 2):
+        x[:] = number
+        kernel[4, 2](x, out, 64, 0)
+        assert (out == 64 * number**2).all()
+
+
+def test_a_table_that_is_too_small_drops_its_oldest_tiles(monkeypatch):
+    monkeypatch.setattr("tilewright.transforms.cpu.memoize._MOST_SLOTS", 3)
+    assert_as_reference(tiled_product(), [((-(-n // 16), 4), n, 0) for n in (20, 40, 100)], by="cpu-memoize")
+
+
+def test_an_operand_that_an_earlier_program_overwrites_is_read_again(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_NUM_THREADS", "1")
+    k = new_kernel()
+    place = k.arange(16)[:, None] * 16 + k.arange(16)[None, :]
+    tile = k.load(k.x + place)
+    k.store(k.out + place, dot(k, tile, tile, k.constant(1).broadcast((16, 16))) & 7)
+    memories = [np.arange(256, dtype=np.int32) for _ in range(2)]
+    for engine, memory in zip(("native", "reference"), memories):
+        tilewright.load(k.text(), engine)[5](memory, memory, 0, 0)
+    np.testing.assert_array_equal(*memories)
+
+
+@pytest.mark.parametrize("shift", [-9, -1, 0, 1, 9, 300])
+def test_a_store_that_overlaps_its_load(shift):
+    k = new_kernel()
+    k.store(k.out + k.arange(256), k.load(k.x + k.arange(256)) + 1)
+    assert tilewright.compile(k.text(), "cpu").count("cpu.loop") == 1
+    memory = np.arange(1024, dtype=np.int32)
+    tilewright.load(k.text())[1](memory[100:], memory[100 + shift :], 0, 0)
+    assert memory[100 + shift : 356 + shift].tolist() == list(range(101, 357))
+
+
+@pytest.mark.parametrize("divisor", ["n", 24])
+def test_a_flat_index_that_is_taken_apart(divisor):
+    k = new_kernel()
+    width = k.n if divisor == "n" else divisor
+    flat = k.pid() * 256 + k.arange(256) + k.m
+    inside = (flat >= 0) & (flat < 700)
+    row = k.load(k.x + flat // width, inside) & 63
+    column = flat % width
+    k.store(k.out + flat, k.load(k.x + row * 100 + column, inside & (column > 2), -1), inside)
+    assert "cpu.segment %" in tilewright.compile(k.text(), "cpu")
+    assert_as_reference(k, [((3,), n, m) for n in (1, 3, 8, 50, 1000) for m in (0, -13)], by="cpu-vectorize")
+
+
+def test_rows_that_many_threads_add_to(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_NUM_THREADS", "4")
+    k = new_kernel()
+    row = (k.load(k.x + (k.pid() & 1023) * 4 + k.arange(4)) & 3)[:, None]
+    column = k.arange(512)[None, :]
+    k.atomic("add", k.out + row * 700 + column, column + 1, column < k.n)
+    assert_as_reference(k, [((600,), 500, 0)], by="cpu-lock-atomics")
+
+
+def test_short_axes_share_a_vector():
+    k = new_kernel()
+    cube = k.load(k.x + k.arange(64)).reshape(2, 2, 2, 2, 2, 2)
+    for axis in range(6):
+        others = cube.fold("xori", axis)[tuple(None if at == axis else ... for at in range(6))]
+        cube = (cube ^ others) * 3 + cube
+    k.store(k.out + k.arange(64), cube.reshape(64))
+    assert_as_reference(k, [((1,), 0, 0)], by="cpu-coalesce-loops")
+
+
+@pytest.mark.parametrize("element", ["i8", "i16", "i32", "i64"])
+@pytest.mark.parametrize("shape", [(4, 4), (8, 32), (12, 20)])
+def test_transposes_in_registers(element, shape):
+    k = new_kernel()
+    size = shape[0] * shape[1]
+    tile = convert(k.load(k.x + k.arange(size)), element).reshape(*shape).permute(1, 0)
+    k.store(k.out + k.arange(size), convert(tile, "i32").reshape(size))
+    assert_as_reference(k, [((1,), 0, 0)], by="cpu-transpose-in-registers")

@@ -45,12 +45,12 @@ def test_corpus_in_128_bit_vectors(folder, monkeypatch):
 
 @pytest.mark.parametrize("folder", sample(cases()[5:], 12), ids=case_id)
 def test_corpus_compiles_for_aarch64(folder):
-    assert build(tilewright.parse(folder / "kernel.ttir"), cpu=CPUS[183]).machine_code[ELF_MACHINE][0] == 183
+    assert build(tilewright.parse(folder / "kernel.ttir"), cpu=CPUS[183]).objects[0][ELF_MACHINE][0] == 183
 
 
 @pytest.mark.parametrize("machine", CPUS)
 def test_compiles_for_another_cpu(machine):
-    code = build(tilewright.parse(attention_like(64)), cpu=CPUS[machine]).machine_code
+    code = build(tilewright.parse(attention_like(64)), cpu=CPUS[machine]).objects[0]
     assert int.from_bytes(code[ELF_MACHINE], "little") == machine
 
 
@@ -67,5 +67,5 @@ def test_unknown_width_is_refused(monkeypatch):
 
 
 def test_code_size_does_not_grow_with_the_block():
-    small, large = (len(build(tilewright.parse(attention_like(block))).machine_code) for block in (256, 1024))
+    small, large = (len(build(tilewright.parse(attention_like(block))).objects[0]) for block in (256, 1024))
     assert large < 1.1 * small

@@ -11,11 +11,11 @@ from support.random_addresses import PAGE
 from support.upstream import load_upstream
 
 import tilewright
-from tilewright.lowering.llvm import parts
 from tilewright.runtime.guards import between_guards
 from tilewright.runtime.reference import load_reference
 from tilewright.targets import Options
 from tilewright.targets.driver import load_module
+from tilewright.transforms.cpu.outline import OutlinePass
 
 # Read in any width, these words hold the least and the greatest integers.
 _ENDS = [0, 0x80000000, 0xFFFFFFFF, 0x7FFFFFFF, 0x7FFF8000, 0xFF007F80]
@@ -58,19 +58,22 @@ def _bits(array):
     return np.where(array != array, -1, array.view(np.int32))
 
 
+def _load(module, launch, engine):
+    if engine == "upstream":
+        return load_upstream(module, blockify=launch.blockify)
+    if engine in ("a3", "a5"):
+        return load_module(module, "ascend", Options(blockify=launch.blockify, arch=engine))
+    return load_module(module, engine, Options(blockify=launch.blockify))
+
+
 def compare_engines(launch, engine):
     """`engine`, with the launch's blockify size, must leave what the reference engine leaves without it."""
     os.environ["TILEWRIGHT_VECTOR_BITS"] = str(launch.vector_bits)
     module, data = tilewright.parse(launch.text), _initial_data(prod(launch.grid))
     expected = _outcome(load_reference(module, []), launch, data)
-    if engine == "upstream":
-        kernel = load_upstream(module, blockify=launch.blockify)
-    elif engine in ("a3", "a5"):
-        kernel = load_module(module, "ascend", Options(blockify=launch.blockify, arch=engine))
-    else:
-        short_parts = mock.patch.multiple(parts, PART_LINES=40, _MOST_LINES_IN_ONE=0)
-        with short_parts if launch.in_parts else nullcontext():
-            kernel = load_module(module, engine, Options(blockify=launch.blockify))
-    for name, found in _outcome(kernel, launch, data).items():
+    outlining = mock.patch("tilewright.targets.native.OutlinePass", lambda: OutlinePass(most_loops=0))
+    with outlining if launch.is_outlined else nullcontext():
+        outcome = _outcome(_load(module, launch, engine), launch, data)
+    for name, found in outcome.items():
         wrong = np.flatnonzero(_bits(found) != _bits(expected[name]))[:8]
         assert not wrong.size, f"{name}{wrong} is {found[wrong]}, not {expected[name][wrong]}"

@@ -28,7 +28,7 @@ class Launch(NamedTuple):
     m: int
     blockify: int
     vector_bits: int
-    in_parts: bool
+    is_outlined: bool
     """Whether the native engine cuts it into several functions, as it does a far longer kernel."""
 
 

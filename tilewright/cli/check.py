@@ -61,6 +61,11 @@ def _faults(
     if faults and bisect:
         from tilewright.runtime import bisection
 
-        passes = passes_of(choose_engine(engine, options), options)
-        faults.append(str(bisection.bisect(parse(folder / KERNEL_FILE), passes, case)))
+        target = choose_engine(engine, options)
+        verdict = bisection.bisect(parse(folder / KERNEL_FILE), passes_of(target, options), case)
+        if target.name == "native" and not verdict.faults and not verdict.unchecked:
+            from tilewright.targets.native import blame
+
+            return [*faults, blame(parse(folder / KERNEL_FILE), case, options)]
+        faults.append(str(verdict))
     return faults

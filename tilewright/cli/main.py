@@ -63,7 +63,7 @@ Level = Annotated[
     str | None,
     Option(
         metavar="LEVEL",
-        help="tts, linalg (the default for Triton IR), llvm, pto, cpp (for PTO), or another package's. "
+        help="tts, linalg (the default for Triton IR), cpu, llvm, pto, cpp (for PTO), or another package's. "
         "An engine's name gives what that engine runs.",
         callback=_checked_by(find_target),
         show_default=False,

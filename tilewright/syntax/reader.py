@@ -25,7 +25,7 @@ def _load_dialect(name: str) -> Dialect:
     return getattr(import_module(f"tilewright.dialects.{name}"), name.upper())
 
 
-DIALECTS = {name: partial(_load_dialect, name) for name in ("tt", "tts", "pto", "ascend")}
+DIALECTS = {name: partial(_load_dialect, name) for name in ("tt", "tts", "cpu", "pto", "ascend")}
 """Ours. Each is imported when the first of its ops is read."""
 
 

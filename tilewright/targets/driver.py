@@ -68,6 +68,8 @@ def is_pto(module: ModuleOp, options: Options) -> bool:
     """The input is PTO or Triton IR. Any other is refused."""
     names = {op.name for op in module.walk()}
     dialects = {name.partition(".")[0] for name in names}
+    if "cpu" in dialects:
+        raise CompileError("the input is at the cpu level: it has been lowered already")
     if dialects & {"tt", "tts"}:
         return False
     if "func.func" not in names:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "tilewright.targets"
 # Entry points have no order, and messages read best in the manual's.
-_LISTED_FIRST = ("tts", "linalg", "llvm", "pto", "cpp", "native", "reference", "ascend")
+_LISTED_FIRST = ("tts", "linalg", "cpu", "llvm", "pto", "cpp", "native", "reference", "ascend")
 
 
 class UnknownTarget(Error):

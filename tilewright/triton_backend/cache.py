@@ -12,6 +12,7 @@ from triton.runtime.cache import FileCacheManager, get_cache_manager
 from tilewright.passes import instrumentation
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import host_key
+from tilewright.runtime.native.sharing import Sharing
 from tilewright.triton_backend import BACKEND_NAME, BINARY_EXTENSION
 from tilewright.version import VERSION
 
@@ -33,9 +34,11 @@ def compiler_key() -> str:
     return f"tilewright-{VERSION}-{_source_digest()}-{host_key()}"
 
 
-def native_binary(text: str, blockify: int) -> Binary:
+def native_binary(text: str, blockify: int, sharing: Sharing) -> Binary:
     """The kernel whose Triton IR is `text`, compiled now unless the cache holds it intact."""
-    entry = get_cache_manager(hashlib.sha256(f"{compiler_key()}-{blockify}-{text}".encode()).hexdigest())
+    entry = get_cache_manager(
+        hashlib.sha256(f"{compiler_key()}-{blockify}-{sharing}-{text}".encode()).hexdigest()
+    )
     # Passes that are being watched must run.
     must_compile = knobs.compilation.always_compile or instrumentation.active.get()
     if not must_compile and (path := entry.get_file(_BINARY_FILE)):
@@ -48,7 +51,7 @@ def native_binary(text: str, blockify: int) -> Binary:
     from tilewright.syntax.reader import parse
     from tilewright.targets.native import build
 
-    binary = build(parse(text), blockify=blockify)
+    binary = build(parse(text), blockify=blockify, sharing=sharing)
     payload = binary.to_bytes()
     # The cache may be read-only, with all but the machine code in it.
     with contextlib.suppress(OSError):

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from triton.knobs import getenv
@@ -10,8 +11,7 @@ from tilewright.errors import Error
 from tilewright.forks import forks_delayed
 from tilewright.passes.instrumentation import instrumented
 from tilewright.runtime.arguments import Grid, bind
-from tilewright.runtime.native.binary import Binary
-from tilewright.runtime.native.launcher import Launcher
+from tilewright.runtime.native.launcher import Builds
 from tilewright.targets.record import Options
 from tilewright.triton_backend.arguments import for_engine, quick_converter
 from tilewright.triton_backend.cache import native_binary
@@ -48,7 +48,7 @@ def _load(text: str, blockify: int, choice: Choice) -> Runner:
     if sanitize not in (None, "", "0", "1"):
         raise Error(f"TILEWRIGHT_SANITIZE must be 0 or 1, not {sanitize!r}")
     if sanitize != "1" and engine in (None, "", "native"):
-        return _native_runner(native_binary(text, blockify))
+        return _native_runner(Builds(partial(native_binary, text, blockify)))
     from tilewright.syntax.reader import parse
     from tilewright.targets.driver import choose_engine, load_module
 
@@ -62,14 +62,15 @@ def _load(text: str, blockify: int, choice: Choice) -> Runner:
     return lambda grid, given: kernel.launch(grid, for_engine(kernel.signature, given))
 
 
-def _native_runner(binary: Binary) -> Runner:
-    signature, launch = binary.signature, Launcher(binary).run
+def _native_runner(builds: Builds) -> Runner:
+    signature = builds.signature
+    sharing_of = builds.sharing_of
     converters = [quick_converter(parameter) for parameter in signature.parameters]
 
     def run(grid: Grid, given: list[Any]) -> None:
         values: list[Any] = [*map(operator.call, converters, given)]
         if None in values or len(given) != len(converters):
             values = bind(signature, for_engine(signature, given)).values
-        launch(grid, values)
+        builds[sharing_of(given)].run(grid, values)
 
     return run

@@ -1,1 +1,1 @@
-"""From the structured level to LLVM IR, as text. `entry.emit_kernel` is the way in."""
+"""Printing the `cpu` level as LLVM IR. It selects instructions, and decides nothing else."""

@@ -1,4 +1,4 @@
-"""One lane-wise op on scalars or vectors. Floats narrower than `f32` are held as their bits."""
+"""One elementwise op on scalars or vectors. Floats narrower than `f32` are held as their bits."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -10,10 +10,11 @@ from xdsl.ir import Attribute, Operation
 
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of
-from tilewright.lowering.llvm.code import Code, Value, constant
+from tilewright.lowering.llvm.builder import Builder
+from tilewright.lowering.llvm.values import FALSE, Value, bytes_of, constant
 from tilewright.syntax.diagnostics import error_at
 
-Rule = Callable[[Code, Any, Sequence[Value]], Value]
+Rule = Callable[[Builder, Any, Sequence[Value]], Value]
 
 
 def llvm_element(type: Attribute, op: Operation) -> str:
@@ -31,7 +32,8 @@ def llvm_element(type: Attribute, op: Operation) -> str:
 
 
 def number(value: int | float, type: Attribute, op: Operation) -> Value:
-    element, held = element_of(type), llvm_element(type, op)
+    element = element_of(type)
+    held = llvm_element(type, op)
     if held in ("float", "double"):
         return Value(f"0x{struct.pack('>d', value).hex()}", held)
     if isinstance(element, AnyFloat):
@@ -43,24 +45,24 @@ def _result(op: Operation) -> str:
     return llvm_element(op.results[0].type, op)
 
 
-def _instruction(opcode: str, code: Code, op: Operation, operands: Sequence[Value]) -> Value:
+def _instruction(opcode: str, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     return code.binary(opcode, *operands)
 
 
-def _intrinsic(name: str, code: Code, op: Operation, operands: Sequence[Value]) -> Value:
+def _intrinsic(name: str, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     takes_poison_flag = name in ("abs", "ctlz", "cttz")
-    return code.intrinsic(name, *operands, flags=[Value("false", "i1")] * takes_poison_flag)
+    return code.intrinsic(name, *operands, flags=[FALSE] * takes_poison_flag)
 
 
-def _cast(opcode: str, code: Code, op: Operation, operands: Sequence[Value]) -> Value:
+def _cast(opcode: str, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     return code.cast(opcode, operands[0], _result(op))
 
 
-def _resize(extension: str, code: Code, op: Operation, operands: Sequence[Value]) -> Value:
+def _resize(extension: str, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     return code.resize(operands[0], _result(op), extension)
 
 
-def _convert_float(opcode: str, code: Code, op: Operation, operands: Sequence[Value]) -> Value:
+def _convert_float(opcode: str, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     """Of the narrow floats, only `f16` gets here, and only if the CPU converts it."""
     source = (
         code.cast("bitcast", operands[0], "half") if element_of(op.operands[0].type) == f16 else operands[0]
@@ -70,17 +72,17 @@ def _convert_float(opcode: str, code: Code, op: Operation, operands: Sequence[Va
     return code.cast(opcode, source, _result(op))
 
 
-def _library(name: str, code: Code, op: Operation, operands: Sequence[Value]) -> Value:
+def _library(name: str, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     """The C library's function, a lane at a time."""
     values = code.unify(*operands)
-    _, element, lanes = values[0]
+    element, lanes = values[0].element, values[0].lanes
     symbol = name + "f" * (element == "float")
     return code.pack(
         [code.call(symbol, [code.lane(each, at) for each in values], element) for at in range(lanes)]
     )
 
 
-def _rounded_division(rounds_up: bool, code: Code, op: Operation, operands: Sequence[Value]) -> Value:
+def _rounded_division(rounds_up: bool, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     is_signed = op.name.endswith("si")
     quotient, rest = (
         code.binary(("s" if is_signed else "u") + opcode, *operands) for opcode in ("div", "rem")
@@ -90,13 +92,14 @@ def _rounded_division(rounds_up: bool, code: Code, op: Operation, operands: Sequ
     return code.select(moves, code.binary("add", quotient, 1 if rounds_up else -1), quotient)
 
 
-def _add_to_pointer(code: Code, op: tt.AddPtrOp, operands: Sequence[Value]) -> Value:
+def _add_to_pointer(code: Builder, op: tt.AddPtrOp, operands: Sequence[Value]) -> Value:
     pointer = element_of(op.result.type)
     assert isinstance(pointer, tt.PointerType)
-    return code.address(operands[0], llvm_element(pointer.pointee, op), code.resize(operands[1], "i64"))
+    size = bytes_of(llvm_element(pointer.pointee, op))
+    return code.offset(operands[0], code.mul(code.resize(operands[1], "i64"), size))
 
 
-def _compare_magnitude(predicate: str, code: Code, op: Operation, operands: Sequence[Value]) -> Value:
+def _compare_magnitude(predicate: str, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     infinity = Value("0x7FF0000000000000", operands[0].element)
     return code.compare(predicate, code.intrinsic("fabs", operands[0]), infinity, "fcmp")
 
@@ -127,7 +130,7 @@ RULES: dict[str, Rule] = {
     "arith.floordivsi": partial(_rounded_division, False),
     "arith.ceildivsi": partial(_rounded_division, True),
     "arith.ceildivui": partial(_rounded_division, True),
-    "arith.negf": lambda code, op, x: code.emit(f"fneg {x[0]}", x[0].element, x[0].lanes),
+    "arith.negf": lambda code, op, x: code.pure(f"fneg {x[0]}", x[0].element, x[0].lanes, x[0]),
     "arith.cmpi": lambda code, op, x: code.compare(op.predicate_name, x[0], x[1]),
     "arith.cmpf": lambda code, op, x: code.compare(op.predicate_name, x[0], x[1], "fcmp"),
     "arith.select": lambda code, op, x: code.select(*x),

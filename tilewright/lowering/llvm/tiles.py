@@ -1,112 +1,138 @@
-"""Points in tiles, and the tiles that exist in memory.
+"""The rules for constants, and for ops on whole tiles. The work is in routines."""
 
-Axes of length one are left out of shapes and points, so that adding or removing one costs nothing.
-"""
-
-from collections import defaultdict
-from collections.abc import Sequence
+from contextlib import ExitStack
 from math import prod
-from typing import NamedTuple, TypeVar
 
-from xdsl.ir import SSAValue
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, TensorType
+from xdsl.ir import Operation, SSAValue
 
+from tilewright.analysis.cpu.layouts import PADDING_BYTES, row_major_strides, size_in_bytes
+from tilewright.analysis.cpu.memo_tables import MemoTable
+from tilewright.analysis.cpu.micro_kernels import MICRO_KERNELS
+from tilewright.analysis.flow import terminator
+from tilewright.dialects import cpu
 from tilewright.dialects.shapes import shape_of
-from tilewright.lowering.llvm.code import Code, Index, Value, bytes_of
-
-ALIGNMENT = 64
-_Item = TypeVar("_Item")
-
-
-class Column(NamedTuple):
-    """Consecutive places along the last axis: the lanes of one vector."""
-
-    start: Index
-    lanes: int
+from tilewright.dialects.upstream import arith
+from tilewright.lowering.llvm import host
+from tilewright.lowering.llvm.elementwise import llvm_element, number
+from tilewright.lowering.llvm.emitter import ARENA, Emitter, emit
+from tilewright.lowering.llvm.routines.lookup import STATE_WORDS, Lookup
+from tilewright.lowering.llvm.routines.matmul import Matmul
+from tilewright.lowering.llvm.routines.transpose import Transpose
+from tilewright.lowering.llvm.values import FALSE, Index, Value, bytes_of, constant
+from tilewright.syntax.diagnostics import error_at
 
 
-Point = tuple[Index | Column, ...]
+def _element_bytes(tile: SSAValue, op: Operation) -> int:
+    return bytes_of(llvm_element(tile.type, op))
 
 
-def squeezed(items: Sequence[_Item], shape: Sequence[int]) -> tuple[_Item, ...]:
-    """One item for each axis of `shape`, less those for axes of length one."""
-    return tuple(item for item, length in zip(items, shape) if length != 1)
+@emit.register
+def _constant(op: arith.ConstantOp, emitter: Emitter) -> None:
+    if not isinstance(op.result.type, TensorType) and (known := arith.constant_value(op.result)) is not None:
+        emitter.values[op.result] = number(known, op.result.type, op)
+        return
+    if not isinstance(op.value, DenseIntOrFPElementsAttr):
+        raise error_at(op, "holds a value that the native engine does not support")
+    llvm_element(op.result.type, op)
+    declarations = emitter.code.declarations
+    data = op.value.data.data
+    data = data * (size_in_bytes(op.result.type) // len(data)) + bytes(PADDING_BYTES)
+    symbol = f"tile.{len(declarations)}"
+    escaped = "".join(f"\\{byte:02X}" for byte in data)
+    declarations[symbol] = f'@{symbol} = private constant [{len(data)} x i8] c"{escaped}"'
+    emitter.values[op.result] = Value(f"@{symbol}", "ptr")
 
 
-def lengths_of(value: SSAValue) -> tuple[int, ...]:
-    return tuple(length for length in shape_of(value.type) if length != 1)
+@emit.register
+def _empty(op: tensor.EmptyOp, emitter: Emitter) -> None:
+    """Its type says where it is."""
 
 
-def projected(point: Point, shape: Sequence[int], source: SSAValue) -> Point:
-    """The point of `source` that a broadcast to `shape` shows at `point`."""
-    return squeezed(point, squeezed(shape_of(source.type), shape))
+@emit.register
+def _copy(op: cpu.CopyOp, emitter: Emitter) -> None:
+    size = constant(size_in_bytes(op.result.type))
+    emitter.code.call(
+        "llvm.memcpy.p0.p0.i64", [emitter.value(op.result), emitter.value(op.source), size, FALSE]
+    )
 
 
-def start_of(coordinate: Index | Column) -> Index:
-    return coordinate.start if isinstance(coordinate, Column) else coordinate
+@emit.register
+def _transpose(op: cpu.TransposeOp, emitter: Emitter) -> None:
+    code, shape, order = emitter.code, op.shape, op.order
+    size = _element_bytes(op.source, op) * op.group
+    source_strides = [stride * size for stride in row_major_strides(shape)]
+    turned = row_major_strides([shape[axis] for axis in order])
+    result_strides = [turned[order.index(axis)] * size for axis in range(len(shape))]
+    down, across = order[-1], len(shape) - 1
+    source, result = emitter.value(op.source), emitter.value(op.result)
+    with ExitStack() as stack:
+        for axis in (axis for axis in range(across) if axis != down):
+            place = stack.enter_context(code.counted(0, shape[axis]))
+            source = code.offset(source, code.mul(place, source_strides[axis]))
+            result = code.offset(result, code.mul(place, result_strides[axis]))
+        numbers = (shape[down], shape[across], source_strides[down], result_strides[across])
+        emitter.call(Transpose(size, op.block.value.data), [source, result, *map(constant, numbers)])
 
 
-def lanes_at(point: Point) -> int:
-    return point[-1].lanes if point and isinstance(point[-1], Column) else 1
+@emit.register
+def _matmul(op: cpu.MatmulOp, emitter: Emitter) -> None:
+    code = emitter.code
+    if (kernel := MICRO_KERNELS.get(op.kernel.data)) is None:
+        raise error_at(op, f"names no micro-kernel: {', '.join(MICRO_KERNELS)}")
+    *batch, rows, columns = shape_of(op.result.type)
+    height, width = op.block
+    panel = op.panel.value.data
+    depth = op.depth // kernel.group
+    word = _element_bytes(op.a, op) * kernel.group
+    upcoming = code.stack_slot(f"[{len(op.upcoming)} x i64]") if op.upcoming else Value("null", "ptr")
+    for position, value in enumerate(op.upcoming):
+        code.store(emitter.value(value), code.offset(upcoming, 8 * position))
+    numbers: list[Index] = [
+        emitter.index(op.rows),
+        emitter.index(op.columns),
+        depth,
+        word * (rows if op.transposed else depth),
+        word * panel,
+        word * width * (depth if panel == width else 1),
+        _element_bytes(op.result, op) * columns,
+        int(op.c is not None),
+        len(op.upcoming) // 4,
+    ]
+    routine = Matmul(kernel.name, height, width, bool(op.transposed), min(depth & -depth, 4))
+    with code.counted(0, prod(batch)) as matrix:
+        tiles = (op.a, op.b, op.result)
+        sizes = (size_in_bytes(tile.type) // prod(batch) for tile in tiles)
+        addresses = [
+            code.offset(emitter.value(tile), code.mul(matrix, size)) for tile, size in zip(tiles, sizes)
+        ]
+        emitter.call(routine, [*addresses, upcoming, *map(constant, numbers)])
 
 
-class Buffer(NamedTuple):
-    """A tile in row-major order. An `i1` takes a byte."""
-
-    code: Code
-    address: Value
-    element: str
-    lengths: tuple[int, ...]
-
-    @property
-    def size(self) -> int:
-        return prod(self.lengths) * bytes_of(self.element)
-
-    def shaped(self, *lengths: int) -> "Buffer":
-        return self._replace(lengths=lengths)
-
-    def address_at(self, point: Point) -> Value:
-        offset: Index = 0
-        for coordinate, length in zip(point, self.lengths, strict=True):
-            offset = self.code.add(self.code.mul(offset, length), start_of(coordinate))
-        return self.code.address(self.address, self.element, offset)
-
-    def load(self, point: Point) -> Value:
-        held = self.code.load(self.address_at(point), self._held, lanes_at(point))
-        return self.code.cast("trunc", held, self.element)
-
-    def store(self, point: Point, value: Value) -> None:
-        held = self.code.cast("zext", value, self._held)
-        self.code.store(self.code.splat(held, lanes_at(point)), self.address_at(point))
-
-    def copy_from(self, source: "Buffer") -> None:
-        if source.address != self.address:
-            arguments = [self.address, source.address, Value(str(source.size), "i64"), Value("false", "i1")]
-            self.code.call("llvm.memcpy.p0.p0.i64", arguments)
-
-    @property
-    def _held(self) -> str:
-        return "i8" if self.element == "i1" else self.element
-
-
-class Arena:
-    """Plans one thread's memory for tiles. A new tile takes the place of the last dead one of its size."""
-
-    def __init__(self, code: Code, base: Value) -> None:
-        self._code, self._base = code, base
-        self._free: dict[int, list[int]] = defaultdict(list)
-        self._offsets: dict[Value, int] = {}
-        self.size = 0
-
-    def allocate(self, element: str, lengths: tuple[int, ...]) -> Buffer:
-        size = prod(lengths) * bytes_of(element)
-        if self._free[size]:
-            offset = self._free[size].pop()
-        else:
-            # The spare line keeps tiles of one size from all meeting in the same cache sets.
-            offset, self.size = self.size, self.size + -size // ALIGNMENT * -ALIGNMENT + ALIGNMENT
-        address = self._code.emit(f"getelementptr inbounds i8, {self._base}, i64 {offset}", "ptr")
-        self._offsets[address] = offset
-        return Buffer(self._code, address, element, lengths)
-
-    def release(self, buffer: Buffer) -> None:
-        self._free[buffer.size].append(self._offsets.pop(buffer.address))
+@emit.register
+def _memoize(op: cpu.MemoizeOp, emitter: Emitter) -> None:
+    code = emitter.code
+    if op.table is None:
+        raise error_at(op, "has no table in the arena")
+    table = MemoTable.of(op)
+    memos = emitter.module.memos
+    state = host.field(code, host.Field.MEMOS + STATE_WORDS * memos.setdefault(op, len(memos)))
+    keys = code.stack_slot(f"[{len(op.keys)} x i64]")
+    for position, key in enumerate(map(emitter.value, op.keys)):
+        bits = code.cast("ptrtoint", key, "i64") if key.element == "ptr" else key
+        word = code.resize(
+            code.reinterpret(bits, bits.element.replace("float", "i32").replace("double", "i64")), "i64"
+        )
+        code.store(word, code.offset(keys, 8 * position))
+    sizes = map(constant, (table.slots, table.buckets, table.tile_bytes))
+    found = emitter.call(
+        Lookup(len(op.keys)), [state, code.offset(ARENA, op.table.value.data), keys, *sizes], "i64"
+    )
+    address = code.cast("inttoptr", code.binary("and", found, -2), "ptr")
+    is_new = code.cast("trunc", found, "i1")
+    emitter.values[op.following] = code.select(is_new, 0, code.binary("add", found, table.tile_bytes))
+    with code.when(is_new):
+        emitter.values[terminator(op.body.block).operands[0]] = address
+        emitter.emit_ops(op.body.block)
+    emitter.values[op.result] = address

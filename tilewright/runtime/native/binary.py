@@ -1,6 +1,8 @@
 """A compiled kernel, with all that launching it needs."""
 
 import json
+from collections.abc import Sequence
+from io import BytesIO
 from typing import NamedTuple
 
 from tilewright.errors import Position
@@ -22,20 +24,28 @@ class Binary(NamedTuple):
     """Its bytes are only for caches: they fit one release and one `host_key`."""
 
     signature: Signature
-    machine_code: bytes
+    objects: list[bytes]
+    """The kernel's object file, and one for each routine that it calls."""
     symbol: str
     arena_size: int
     group_size: int
+    order: Sequence[int]
+    """The grid's axes, the fastest first."""
     work: int
     sites: list[Site]
 
     def to_bytes(self) -> bytes:
-        header = json.dumps([self.signature.to_json(), *self[2:]])
-        return header.encode() + b"\n" + self.machine_code
+        header = json.dumps([self.signature.to_json(), list(map(len, self.objects)), *self[2:]])
+        return b"".join([header.encode(), b"\n", *self.objects])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Binary":
-        header, _, machine_code = data.partition(b"\n")
-        signature, symbol, arena_size, group_size, work, fields = json.loads(header)
+        stream = BytesIO(data)
+        signature, lengths, symbol, arena_size, group_size, order, work, fields = json.loads(
+            stream.readline()
+        )
+        objects = list(map(stream.read, lengths))
         sites = [Site(text, position and Position(*position), *rest) for text, position, *rest in fields]
-        return cls(Signature.from_json(signature), machine_code, symbol, arena_size, group_size, work, sites)
+        return cls(
+            Signature.from_json(signature), objects, symbol, arena_size, group_size, order, work, sites
+        )

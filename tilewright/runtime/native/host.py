@@ -1,7 +1,7 @@
 """The CPU that code is made for, and LLVM's compiler and linker for it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from itertools import count
@@ -12,6 +12,7 @@ import llvmlite.binding as llvm
 
 from tilewright.errors import Error
 from tilewright.forks import hold_across_forks
+from tilewright.processors import Processor
 from tilewright.timing import timed
 
 _WIDER_FEATURES = {"128": ("avx", "fma", "f16c", "amx"), "256": ("avx512", "avx10", "amx"), "512": ()}
@@ -28,8 +29,13 @@ class Cpu(NamedTuple):
     """As LLVM spells them: `+avx2,-avx512f`."""
 
     @property
-    def enabled(self) -> set[str]:
-        return {feature[1:] for feature in self.features.split(",") if feature.startswith("+")}
+    def processor(self) -> Processor:
+        return _processor(self)
+
+
+@cache
+def _processor(cpu: Cpu) -> Processor:
+    return Processor.of(cpu.triple, {name[1:] for name in cpu.features.split(",") if name.startswith("+")})
 
 
 def host_cpu() -> Cpu:
@@ -77,11 +83,15 @@ def _optimized(text: str, machine: Any) -> Iterator[Any]:
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.data_layout = str(machine.target_data)
         module.verify()
+        # The printer has shared, hoisted and vectorised already.
         options = llvm.create_pipeline_tuning_options(speed_level=1)
-        # The code is written in the vectors that it should run in.
-        options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
-        options.loop_unrolling = False
-        with llvm.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
+        with (
+            llvm.create_pass_builder(machine, options) as builder,
+            llvm.create_new_module_pass_manager() as passes,
+        ):
+            passes.add_sroa_pass()
+            passes.add_dead_code_elimination_pass()
+            passes.add_simplify_cfg_pass()
             passes.run(module, builder)
         yield module
 
@@ -93,9 +103,11 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler()
 
 
-def link(machine_code: bytes, *symbols: str) -> Any:
-    """Load an object file. The result gives each symbol's address, and unloads the code when dropped."""
-    library = llvm.JITLibraryBuilder().add_object_img(machine_code).add_current_process()
+def link(objects: Iterable[bytes], *symbols: str) -> Any:
+    """Load object files. The result gives each symbol's address, and unloads the code when dropped."""
+    library = llvm.JITLibraryBuilder().add_current_process()
+    for machine_code in objects:
+        library.add_object_img(machine_code)
     for symbol in symbols:
         library.export_symbol(symbol)
     return library.link(_linker(), f"tilewright.{next(_library_numbers)}")

@@ -4,7 +4,7 @@ import ctypes
 import struct
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -12,23 +12,27 @@ import numpy as np
 
 from tilewright.dtypes import DTYPES, FLOATS
 from tilewright.errors import KernelError, LaunchError
+from tilewright.forks import forks_delayed
 from tilewright.runtime import arrays
+from tilewright.runtime.arguments import Arguments, Grid
 from tilewright.runtime.kernel import Engine, Progress
 from tilewright.runtime.native import scheduler
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import link
+from tilewright.runtime.native.sharing import Sharing, SharingTest, words_of
 from tilewright.runtime.printing import print_values
 from tilewright.runtime.signature import Parameter
 
-# `%Job` in scheduler.ll: nine words that we set, then eight that start as zero, the status first.
-_JOB = "<9Q64x"
+# `%Job` in scheduler.ll: nine words that we set, then six that start as zero, the status first.
+_JOB = "<9Q48x"
 _FORMATS = {"i64": "q", "f64": "d", "f32": "f4x"}
-_STATUS, _FAILED_PROGRAM = 9, slice(10, 13)
+_STATUS = 9
+_FAILED_PROGRAM = 10
 _PAGE = 4096
 # Less work than this is done sooner than another thread could join in.
 _LEAST_SHARED_WORK = 1 << 17
 _SECONDS_PER_STEP, _LEAST_PROGRAMS_PER_STEP = 0.1, 8
-_PRINT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_int64)] * 2)
+_PRINT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_int64)] * 2)
 
 
 class _Arenas:
@@ -68,8 +72,10 @@ def _whole_pages(size: int) -> int:
 
 class Launcher:
     def __init__(self, binary: Binary) -> None:
-        self._binary, self._library = binary, link(binary.machine_code, binary.symbol)
-        self._launch, self._entry = scheduler.launch_function(), self._library[binary.symbol]
+        self._binary = binary
+        self._library = link(binary.objects, binary.symbol)
+        self._launch = scheduler.launch_function()
+        self._entry = self._library[binary.symbol]
         self._arena_distance = _whole_pages(binary.arena_size)
         words = [word for parameter in binary.signature.parameters for word in _words(parameter)]
         self._narrow_floats = [(at, FLOATS[word]) for at, word in enumerate(words) if word not in _FORMATS]
@@ -119,7 +125,13 @@ class Launcher:
         self._launch(job)
         idle_arenas.append(arenas)
         if job[_STATUS]:
-            raise self._failure(job[_STATUS], tuple(job[_FAILED_PROGRAM]))
+            raise self._failure(job[_STATUS], self._program_id(job[_FAILED_PROGRAM], grid))
+
+    def _program_id(self, number: int, grid: Sequence[int]) -> tuple[int, ...]:
+        ids = {}
+        for axis in self._binary.order:
+            number, ids[axis] = divmod(number, grid[axis])
+        return ids[0], ids[1], ids[2]
 
     def _failure(self, status: int, program_id: tuple[int, ...]) -> BaseException:
         if status < 0:
@@ -127,7 +139,7 @@ class Launcher:
         site = self._binary.sites[status - 1]
         return KernelError(f"assertion failed: {site.text} (program {program_id})", site.position)
 
-    def _print(self, number: int, program_id: Any, addresses: Any) -> bool:
+    def _print(self, number: int, program: int, grid: Any, addresses: Any) -> bool:
         try:
             site, printed = self._binary.sites[number], []
             for position, (name, shape, is_signed) in enumerate(site.operands):
@@ -135,7 +147,7 @@ class Launcher:
                 dtype = np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" and not is_signed else dtype
                 memory = arrays.bytes_at(range(start, start + prod(shape) * dtype.itemsize))
                 printed.append(memory.view(dtype).reshape(shape))
-            print_values(site.text, program_id[:3], printed, site.hexadecimal)
+            print_values(site.text, self._program_id(program, grid), printed, site.hexadecimal)
         except BaseException as error:
             # It cannot pass through native code, so it is raised after the launch.
             _thread.print_errors.append(error)
@@ -147,7 +159,7 @@ def _words(parameter: Parameter) -> list[str]:
     """The type of each word that the parameter takes in a job."""
     if parameter.kind == "scalar" and parameter.dtype in FLOATS:
         return [parameter.dtype]
-    return ["i64"] * (2 * parameter.rank + 2 if parameter.kind == "descriptor" else 1)
+    return ["i64"] * words_of(parameter)
 
 
 def _bits(number: float, dtype: np.dtype) -> int:
@@ -155,6 +167,25 @@ def _bits(number: float, dtype: np.dtype) -> int:
         return int(np.array(number).astype(dtype).view(f"u{dtype.itemsize}"))
 
 
-def native_engine(binary: Binary) -> Engine:
-    launcher = Launcher(binary)
-    return lambda grid, arguments, progress: launcher.run(grid, arguments.values, progress)
+class Builds(dict[Sharing, Launcher]):
+    """A kernel for each way in which its arguments have shared memory. The one for none is built at once."""
+
+    def __init__(self, build: Callable[[Sharing], Binary]) -> None:
+        self._build = build
+        binary = build(())
+        self[()] = Launcher(binary)
+        self.signature = binary.signature
+        self.sharing_of = SharingTest(binary.signature)
+
+    @forks_delayed()
+    def __missing__(self, sharing: Sharing) -> Launcher:
+        return self.setdefault(sharing, Launcher(self._build(sharing)))
+
+
+def native_engine(build: Callable[[Sharing], Binary]) -> Engine:
+    builds = Builds(build)
+
+    def run(grid: Grid, arguments: Arguments, progress: Progress | None) -> None:
+        builds[builds.sharing_of(arguments.arrays)].run(grid, arguments.values, progress)
+
+    return run

@@ -11,7 +11,7 @@
   i64,       ; 7  the next program
   i64,       ; 8  the end of the programs
   i64,       ; 9  what the first kernel call to fail returned
-  [3 x i64], ; 10 the program that failed
+  i64,       ; 10 the program that failed
   i64,       ; 11 arenas taken
   i64,       ; 12 threads at work
   ptr,       ; 13 the launching thread
@@ -19,8 +19,20 @@
   [0 x i64]  ; 15 the kernel's arguments
 }
 
-; What the kernel sees as %host (poll, print, budget, program id), then the job and whether this thread launched it.
-%Host = type { ptr, ptr, i64, [3 x i64], ptr, i1 }
+; What the kernel sees as %host: `Field` in lowering/llvm/host.py.
+%Host = type {
+  ptr,        ; 0 the poll
+  ptr,        ; 1 the print callback
+  i64,        ; 2 the work left until the next poll
+  i64,        ; 3 the running program
+  ptr,        ; 4 the locks
+  ptr,        ; 5 the job
+  i1,         ; 6 whether this thread launched it
+  [64 x i64]  ; 7 the state of each memo
+}
+
+; For `cpu.lock`, a cache line each.
+@locks = global [1024 x [64 x i8]] zeroinitializer, align 64
 
 %Pool = type {
   i64,        ; 0 whether a launch holds the pool
@@ -178,10 +190,13 @@ define internal void @work(ptr %job) {
   %launcher = load ptr, ptr %launcher.at
   %self = call ptr @pthread_self()
   %is.launcher = icmp eq ptr %self, %launcher
-  %host.0 = insertvalue %Host { ptr @poll, ptr null, i64 134217728, [3 x i64] zeroinitializer, ptr null, i1 false }, ptr %print, 1
-  %host.1 = insertvalue %Host %host.0, ptr %job, 4
-  %host.2 = insertvalue %Host %host.1, i1 %is.launcher, 5
-  store %Host %host.2, ptr %host
+  %host.0 = insertvalue %Host zeroinitializer, ptr @poll, 0
+  %host.1 = insertvalue %Host %host.0, ptr %print, 1
+  %host.2 = insertvalue %Host %host.1, i64 134217728, 2
+  %host.3 = insertvalue %Host %host.2, ptr @locks, 4
+  %host.4 = insertvalue %Host %host.3, ptr %job, 5
+  %host.5 = insertvalue %Host %host.4, i1 %is.launcher, 6
+  store %Host %host.5, ptr %host
   %number = atomicrmw add ptr %taken.at, i64 1 monotonic
   %offset = mul i64 %number, %distance
   %arena = getelementptr i8, ptr %arenas, i64 %offset
@@ -213,8 +228,8 @@ fail:
   br i1 %is.first, label %record, label %leave
 record:
   %id.at = getelementptr %Host, ptr %host, i64 0, i32 3
-  %id = load [3 x i64], ptr %id.at
-  store [3 x i64] %id, ptr %failed.at
+  %id = load i64, ptr %id.at
+  store i64 %id, ptr %failed.at
   br label %leave
 leave:
   atomicrmw sub ptr %working.at, i64 1 seq_cst
@@ -241,8 +256,8 @@ done:
 ; Gives whether to stop. A budget is some tens of milliseconds of work.
 define internal i32 @poll(ptr %host) {
   %budget.at = getelementptr %Host, ptr %host, i64 0, i32 2
-  %job.at = getelementptr %Host, ptr %host, i64 0, i32 4
-  %is.launcher.at = getelementptr %Host, ptr %host, i64 0, i32 5
+  %job.at = getelementptr %Host, ptr %host, i64 0, i32 5
+  %is.launcher.at = getelementptr %Host, ptr %host, i64 0, i32 6
   store i64 134217728, ptr %budget.at
   %job = load ptr, ptr %job.at
   %status.at = getelementptr %Job, ptr %job, i64 0, i32 9

@@ -12,6 +12,7 @@ from tilewright.errors import LaunchError
 from tilewright.runtime.native.host import compile_object, host_cpu, link
 
 _POOL_BYTES, _MUTEX_OFFSET, _CONDITION_OFFSET = 296, 40, 168
+_LOCKS_BYTES = 1024 * 64
 _MOST_THREADS = 1024
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -33,9 +34,10 @@ def _thread_count(setting: str | None) -> int:
 @cache
 def _library() -> Any:
     library = link(
-        compile_object((files(__package__) / "scheduler.ll").read_text("utf-8"), host_cpu()),
+        [compile_object((files(__package__) / "scheduler.ll").read_text("utf-8"), host_cpu())],
         "launch",
         "serve",
+        "locks",
     )
     # Workers are in this code until the process ends, so it is never unloaded.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
@@ -93,5 +95,12 @@ def team(threads: int) -> tuple[int, int]:
     return pool.address, 0
 
 
+def _release_locks() -> None:
+    """The threads that held them are gone."""
+    if _library.cache_info().currsize:
+        ctypes.memset(_library()["locks"], 0, _LOCKS_BYTES)
+
+
+os.register_at_fork(after_in_child=_release_locks)
 os.register_at_fork(after_in_child=_pool.cache_clear)
 os.register_at_fork(after_in_child=_openmp.cache_clear)

@@ -133,7 +133,7 @@ class Evaluator:
         span = abs(step) * elements.shape[axis]
         includes_bound = rises != inequality.strict
         if bit_width(inequality.type) < 64 or _is_narrow(elements.start):
-            distance = _clamped_distance(b, start, bound, span if rises else -span, includes_bound)
+            distance = clamped_distance(b, start, bound, span if rises else -span, includes_bound)
         else:
             near, far = (start, bound) if rises else (bound, start)
             distance = _saturated_distance(b, near, far, span, includes_bound)
@@ -156,7 +156,7 @@ def _is_narrow(polynomial: Polynomial) -> bool:
     )
 
 
-def _clamped_distance(
+def clamped_distance(
     b: TileBuilder, start: SSAValue, bound: SSAValue, span: int, inclusive: bool
 ) -> SSAValue:
     """How far `bound` lies from `start` in the direction of `span`, from zero to the length of `span`."""

@@ -1,0 +1,25 @@
+// RUN: xdsl-opt -f ttir %s -p 'cpu-assume-storages,cpu-lock-atomics' | filecheck %s
+
+// CHECK-LABEL: @rows
+// CHECK:       cpu.lock %p[%j]
+// CHECK:       %old = cpu.load %p[%j]
+// CHECK-NEXT:  %[[SUM:.*]] = arith.addf %old, %x
+// CHECK-NEXT:  cpu.store %p[%j] with %[[SUM]]
+// CHECK-NEXT:  cpu.unlock %p[%j]
+tt.func @rows(%p: !tt.ptr<f32>, %x: f32) {
+  cpu.loop (%j < 64) do {
+    %old = cpu.atomic_rmw %p[%j] with %x {kind = "fadd"} : f32
+  }
+  tt.return
+}
+
+// An exchange takes no lock.
+// CHECK-LABEL: @mixed
+// CHECK-NOT:   cpu.lock
+tt.func @mixed(%p: !tt.ptr<f32>, %x: f32) {
+  cpu.loop (%j < 64) do {
+    %old = cpu.atomic_rmw %p[%j] with %x {kind = "fadd"} : f32
+  }
+  %last = cpu.atomic_rmw %p[] with %x {kind = "exch"} : f32
+  tt.return
+}

@@ -1,0 +1,184 @@
+"""Loading and storing the lanes of one vector, wherever they lie."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tilewright.lowering.llvm.emitter import Emitter
+from tilewright.lowering.llvm.routines.masked import MaskedLoad, MaskedStore
+from tilewright.lowering.llvm.values import (
+    Condition,
+    Value,
+    bits_of,
+    bytes_of,
+    constant,
+    constants,
+    overload,
+    zero,
+)
+
+ZEROS_BYTES = 2048
+"""A load that is switched off as a whole reads from the middle of this many zeros, and so needs no branch."""
+
+
+class Window(NamedTuple):
+    """Adjacent elements, and for each the lane that it belongs to, if any."""
+
+    start: int
+    lanes: list[int | None]
+
+
+def windows_of(places: Sequence[int], widest: int) -> list[Window]:
+    """Cover `places` with windows that stay between the least and the greatest of them."""
+    lane_at = {place: lane for lane, place in enumerate(places)}
+    pending = sorted(lane_at)
+    span = pending[-1] + 1 - pending[0]
+    end = pending[-1] + 1
+    windows = []
+    while pending:
+        taken = [place for place in pending if place < pending[0] + widest]
+        pending = pending[len(taken) :]
+        width = min(1 << (taken[-1] - taken[0]).bit_length(), span)
+        start = min(taken[0], end - width)
+        windows.append(
+            Window(start, [lane_at[at] if at in taken else None for at in range(start, start + width)])
+        )
+    return windows
+
+
+def zeros(emitter: Emitter) -> Value:
+    emitter.code.declarations["zeros"] = (
+        f"@zeros = private constant [{ZEROS_BYTES} x i8] zeroinitializer, align 64"
+    )
+    return Value(f"getelementptr (i8, ptr @zeros, i64 {ZEROS_BYTES // 2})", "ptr")
+
+
+class Vectors:
+    """Lanes that a mask switches off touch no memory, and are loaded as any value."""
+
+    def __init__(self, emitter: Emitter, element: str, lanes: int) -> None:
+        self._emitter = emitter
+        self._code = emitter.code
+        self._element = element
+        self._lanes = lanes
+        self._size = bytes_of(element)
+        self._has_masks = bits_of(element) in emitter.processor.masked_widths
+
+    def _few_windows(self, places: Sequence[int], mask: Condition) -> list[Window] | None:
+        """None if it is better to take the lanes one by one."""
+        if mask is not True and len(set(places)) < len(places):
+            return None
+        windows = windows_of(places, self._lanes)
+        return windows if len(windows) <= max(2, self._lanes // 2) else None
+
+    def _mask_in(self, window: Window, mask: Condition) -> Value:
+        on = self._code.splat(constant(mask, "i1"), self._lanes)
+        picks = [self._lanes if lane is None else lane for lane in window.lanes]
+        return self._code.shuffle(on, zero("i1", self._lanes), picks)
+
+    def _addresses(self, first: Value, places: Sequence[int]) -> Value:
+        return self._code.offset(first, constants([place * self._size for place in places], "i64"))
+
+    def load(self, first: Value, places: Sequence[int], mask: Condition) -> Value:
+        """The elements that are `places` from `first`."""
+        code = self._code
+        if not any(places):
+            is_on = mask is True or code.any_lane(constant(mask, "i1"))
+            return code.load(
+                first if is_on is True else code.select(is_on, first, zeros(self._emitter)), self._element
+            )
+        if (windows := self._few_windows(places, mask)) is None:
+            if mask is not True or self._emitter.processor.gathers:
+                return self.gather(self._addresses(first, places), mask)
+            return code.pack(
+                [code.load(code.offset(first, place * self._size), self._element) for place in places]
+            )
+        result = None
+        for window in windows:
+            address = code.offset(first, window.start * self._size)
+            if mask is True:
+                loaded = code.load(address, self._element, len(window.lanes))
+            else:
+                loaded = self._load_masked(address, self._mask_in(window, mask))
+            within = [place - window.start for place in places]
+            is_here = [0 <= at < loaded.lanes and window.lanes[at] is not None for at in within]
+            spread = code.pick(loaded, [at if here else 0 for at, here in zip(within, is_here)])
+            picks = [lane + self._lanes * here for lane, here in enumerate(is_here)]
+            result = spread if result is None else code.shuffle(result, spread, picks)
+        assert result is not None
+        return result
+
+    def _load_masked(self, address: Value, mask: Value) -> Value:
+        code = self._code
+        element, lanes = self._element, mask.lanes
+        if lanes == 1:
+            return code.load(code.select(mask, address, zeros(self._emitter)), element)
+        if self._has_masks:
+            symbol = f"llvm.masked.load.{overload(element, lanes)}.p0"
+            return code.call(symbol, [address, mask, zero(element, lanes)], element, lanes)
+        return self._emitter.call(MaskedLoad(element, lanes), [address, self._bits(mask)], element, lanes)
+
+    def _bits(self, mask: Value) -> Value:
+        return self._code.resize(self._code.reinterpret(mask, f"i{mask.lanes}"), "i64", "zext")
+
+    def gather(self, addresses: Value, mask: Condition) -> Value:
+        code = self._code
+        if not self._emitter.processor.gathers or self._size < 4:
+            addresses = code.select(mask, addresses, zeros(self._emitter))
+            mask = True
+        symbol = f"llvm.masked.gather.{overload(self._element, self._lanes)}.{overload('ptr', self._lanes)}"
+        operands = [
+            addresses,
+            code.splat(constant(mask, "i1"), self._lanes),
+            zero(self._element, self._lanes),
+        ]
+        return code.call(symbol, operands, self._element, self._lanes)
+
+    def store(self, value: Value, first: Value, places: Sequence[int], mask: Condition) -> None:
+        """Where several lanes have one place, the last wins."""
+        code = self._code
+        windows = self._few_windows(places, mask)
+        has_gaps = windows is None or any(None in window.lanes for window in windows)
+        if windows is None or (has_gaps and not self._emitter.processor.gathers):
+            if mask is not True:
+                return self.scatter(value, self._addresses(first, places), mask)
+            for lane, place in enumerate(places):
+                code.store(code.lane(value, lane), code.offset(first, place * self._size))
+            return None
+        for window in windows:
+            address = code.offset(first, window.start * self._size)
+            part = code.pick(value, [lane or 0 for lane in window.lanes])
+            if mask is True and None not in window.lanes:
+                code.store(part, address)
+            else:
+                self._store_masked(part, address, self._mask_in(window, mask))
+        return None
+
+    def _store_masked(self, value: Value, address: Value, mask: Value) -> None:
+        code = self._code
+        if value.lanes == 1:
+            with code.when(mask):
+                code.store(value, address)
+        elif self._has_masks:
+            code.call(f"llvm.masked.store.{overload(value.element, value.lanes)}.p0", [value, address, mask])
+        else:
+            self._emitter.call(MaskedStore(value.element, value.lanes), [value, address, self._bits(mask)])
+
+    def scatter(self, value: Value, addresses: Value, mask: Condition) -> None:
+        code = self._code
+        if mask is not True and (not self._emitter.processor.gathers or self._size < 4):
+            addresses = code.select(mask, addresses, code.stack_slot("i64"))
+            mask = True
+        symbol = f"llvm.masked.scatter.{overload(self._element, self._lanes)}.{overload('ptr', self._lanes)}"
+        code.call(symbol, [value, addresses, code.splat(constant(mask, "i1"), self._lanes)])
+
+    def layouts(self, first: Value, distances: Value, is_adjacent: Condition | None) -> Iterator[Value]:
+        """A branch for lanes that turn out to be adjacent, with their first address, and one with all."""
+        code = self._code
+        start = code.lane(distances, 0)
+        if is_adjacent is None:
+            in_order = code.binary(
+                "add", start, constants(range(0, self._lanes * self._size, self._size), "i64")
+            )
+            is_adjacent = code.negate(code.any_lane(code.compare("ne", distances, in_order)))
+        for is_taken in code.branches(is_adjacent):
+            yield code.offset(first, start if is_taken else distances)

@@ -1,0 +1,36 @@
+"""What the native back end knows of a processor."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+
+class Processor(NamedTuple):
+    triple: str
+    lanes: int
+    """How many 32-bit elements fill a vector register."""
+    registers: int
+    converts_half: bool = False
+    masked_widths: tuple[int, ...] = ()
+    """The widths of element, in bits, that it loads and stores under a mask."""
+    gathers: bool = False
+    """Whether it has masked gathers and scatters that beat a lane at a time."""
+    dots: tuple[str, ...] = ()
+    """Its instructions for sums of narrow products, as `analysis.cpu.micro_kernels` names them."""
+
+    @classmethod
+    def of(cls, triple: str, features: Collection[str]) -> "Processor":
+        """From LLVM's names for the machine and its features."""
+        if triple.startswith("x86_64"):
+            return _x86(triple, features)
+        return cls(triple, lanes=4, registers=32, converts_half=triple.startswith(("aarch64", "arm64")))
+
+
+def _x86(triple: str, features: Collection[str]) -> Processor:
+    converts_half = "f16c" in features
+    if "avx512bw" in features:
+        dots = ["pmaddwd"]
+        dots += ["dpbf16ps"] * ("avx512bf16" in features)
+        return Processor(triple, 16, 32, converts_half, (8, 16, 32, 64), gathers=True, dots=tuple(dots))
+    if "avx2" in features:
+        return Processor(triple, 8, 16, converts_half, (32, 64), dots=("pmaddwd",))
+    return Processor(triple, 4, 16, converts_half, dots=("pmaddwd",))
