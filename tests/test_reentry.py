@@ -60,7 +60,7 @@ def assert_sums(kernel, programs, value, trips):
 
 @pytest.mark.parametrize(
     ("engine", "threads", "trips"),
-    [("native", 1, 2_000_000), ("native", 2, 2_000_000), ("reference", 1, 2000), ("ascend", 1, 100)],
+    [("native", 1, 2_000_000), ("native", 2, 2_000_000), ("reference", 1, 2000)],
 )
 def test_a_signal_handler_launches_while_a_kernel_runs(engine, threads, trips, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_NUM_THREADS", str(threads))
@@ -74,6 +74,32 @@ def test_a_signal_handler_launches_while_a_kernel_runs(engine, threads, trips, m
     with timer(launch_another, 0.005):
         while len(inner_launches) < 3:
             assert_sums(kernel, 4, 1, trips)
+
+
+SUM_OF_BLOCK_COUNTS = """
+func.func @k(%out: !pto.ptr<i64>, %trips: index) attributes {pto.entry} {
+  %zero = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  %none = arith.constant 0 : i64
+  %total = scf.for %trip = %zero to %trips step %one iter_args(%sum = %none) -> (i64) {
+    %blocks = pto.get_block_num
+    %more = arith.addi %sum, %blocks : i64
+    scf.yield %more : i64
+  }
+  pto.store_scalar %total, %out[%zero] : !pto.ptr<i64>, i64
+  return
+}
+"""
+
+
+def test_a_signal_handler_launches_while_the_ascend_model_runs():
+    kernel = tilewright.load(SUM_OF_BLOCK_COUNTS)
+    out = np.zeros(1, np.int64)
+    inner_launches = []
+    with timer(lambda: inner_launches.append(kernel[3](out.copy(), 1)), 0.005):
+        while len(inner_launches) < 3:
+            kernel[1](out, 20_000)
+            assert out.item() == 20_000
 
 
 def test_the_stream_that_a_kernel_prints_to_launches(monkeypatch):

@@ -33,8 +33,9 @@ def load_module(module: ModuleOp, engine: str | None, options: Options) -> Kerne
         run = target.engine(module, signature, options)
         if not callable(run):
             raise TypeError(f"it must give a function, not {type(run).__name__}")
-    # Catching takes as long as a small launch, so only another package's engine pays for it.
-    return Kernel(signature, run if is_ours(target.name) else blaming(target.name, "failed in a launch")(run))
+    if not is_ours(target.name):  # Our launches must stay cheap.
+        run = blaming(target.name, "failed in a launch")(run)
+    return Kernel(signature, run)
 
 
 def choose_engine(name: str | None, options: Options) -> Target:

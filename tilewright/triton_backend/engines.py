@@ -22,7 +22,7 @@ Choice = tuple[str | None, str | None]
 Runner = Callable[[Grid, list[Any]], None]
 """Runs a grid that is not empty on one value for each parameter of the `tt.func`."""
 
-_warmed: dict[tuple[str, Choice], Runner] = {}
+_warmed: dict[tuple[str, str, Choice], Runner] = {}
 """The kernel that was compiled last, which is usually launched next."""
 
 
@@ -34,12 +34,12 @@ def chosen_engine() -> Choice:
 def warm_up(kernel_hash: str, text: str, blockify: int) -> None:
     choice = chosen_engine()
     _warmed.clear()
-    _warmed[kernel_hash, choice] = _load(text, blockify, choice)
+    _warmed[kernel_hash, text, choice] = _load(text, blockify, choice)
 
 
 @forks_delayed()
 def load_runner(kernel_hash: str, text: str, blockify: int, choice: Choice) -> Runner:
-    return _warmed.pop((kernel_hash, choice), None) or _load(text, blockify, choice)
+    return _warmed.pop((kernel_hash, text, choice), None) or _load(text, blockify, choice)
 
 
 @instrumented()
