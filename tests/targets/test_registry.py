@@ -57,7 +57,7 @@ def test_one_of_ours_imports_no_other():
 import sys, pathlib, tilewright, tilewright.targets
 assert not {{"xdsl", "numpy"}} & set(sys.modules)
 tilewright.compile(pathlib.Path({str(KERNEL)!r}), "linalg")
-assert not {{"llvmlite", "tilewright.targets.ascend", "tilewright.targets.reference"}} & set(sys.modules)
+assert not {{"llvmlite", "ml_dtypes", "tilewright.targets.ascend"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -1,6 +1,9 @@
 """From Triton IR to `pto`, and on to C++ for an Ascend chip."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,8 +13,6 @@ from tilewright.analysis.ascend.contract import describe
 from tilewright.lowering.ascend_c import emit
 from tilewright.lowering.pto.schedule import ChooseSchedulePass, scheduled_passes
 from tilewright.passes.runner import run_passes
-from tilewright.runtime.kernel import Engine
-from tilewright.runtime.signature import Signature
 from tilewright.syntax.printer import print_module
 from tilewright.targets.pto import pto_passes
 from tilewright.targets.record import Options, Target
@@ -24,6 +25,10 @@ from tilewright.transforms.ascend.kernel import CheckTypesPass, SelectKernelPass
 from tilewright.transforms.cleanup import CleanupPass
 from tilewright.transforms.numerics.remainder import ExpandRemainderPass
 from tilewright.transforms.pto.double_buffer import DoubleBufferPass
+
+if TYPE_CHECKING:
+    from tilewright.runtime.kernel import Engine
+    from tilewright.runtime.signature import Signature
 
 _CHIP_MATH = ("exp", "log", "absf", "floor", "ceil", "trunc", "round", "roundeven", "copysign")
 

@@ -1,15 +1,20 @@
 """Taking a module through a target, to text or to a kernel. The module is consumed."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.errors import CompileError, Error
 from tilewright.passes.runner import run_passes
-from tilewright.runtime.introspect import signature_of
-from tilewright.runtime.kernel import Kernel
 from tilewright.targets.record import Options, Target
 from tilewright.targets.registry import blaming, find_engine, find_target, is_ours
 from tilewright.timing import timed
+
+if TYPE_CHECKING:
+    from tilewright.runtime.kernel import Kernel
 
 
 def compile_module(module: ModuleOp, level: str | None, options: Options) -> str:
@@ -23,6 +28,10 @@ def compile_module(module: ModuleOp, level: str | None, options: Options) -> str
 
 
 def load_module(module: ModuleOp, engine: str | None, options: Options) -> Kernel:
+    # Only a launch needs these, and the number types that they import.
+    from tilewright.runtime.introspect import signature_of
+    from tilewright.runtime.kernel import Kernel
+
     if is_pto(module, options):
         return _load_pto(module, engine, options)
     target = choose_engine(engine, options)

@@ -1,11 +1,14 @@
 """From `pto` as people write it, to `pto` that can run: with explicit pipes, addresses and flags."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.lowering.ascend_c import emit
 from tilewright.passes.runner import run_passes
-from tilewright.runtime.kernel import Kernel
 from tilewright.targets.record import Options, Target
 from tilewright.transforms.pto.expand_scalars import ExpandScalarsPass
 from tilewright.transforms.pto.infer_layout import InferLayoutPass
@@ -17,6 +20,9 @@ from tilewright.transforms.pto.pair_pipes import PairPipesPass
 from tilewright.transforms.pto.plan_memory import PlanMemoryPass
 from tilewright.transforms.pto.resolve_buffers import ResolveReservedBuffersPass
 from tilewright.transforms.pto.select_target import CheckAddressesPass, SelectTargetPass
+
+if TYPE_CHECKING:
+    from tilewright.runtime.kernel import Kernel
 
 
 def pto_passes(
@@ -63,6 +69,7 @@ FROM_PTO = {
 def load_pto(module: ModuleOp, arch: str | None = None) -> Kernel:
     """Plan and synchronise `module` in place. Its own addresses and flags are kept."""
     from tilewright.runtime.ascend import AscendEngine
+    from tilewright.runtime.kernel import Kernel
 
     engine = AscendEngine(run_passes(module, _engine_passes(arch)))
     return Kernel(engine.signature, engine)
