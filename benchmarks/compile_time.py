@@ -1,6 +1,7 @@
-"""How long Triton IR text takes to become linalg text: beside a C++ compiler, and as kernels grow.
+"""How long Triton IR text takes to compile: beside a C++ compiler or another checkout, and as kernels grow.
 
     python benchmarks/compile_time.py corpus ../shared/corpus --peer PATH/TO/triton-adapter-opt
+    python benchmarks/compile_time.py native ../shared/corpus --other PATH/TO/bin/python
     python benchmarks/compile_time.py growth --to native
 
 Times are CPU times, and each is the least of `--repeats` runs. Ours are taken in a warm process, the peer's
@@ -12,7 +13,9 @@ import multiprocessing
 import os
 import resource
 import subprocess
+import sys
 import time
+from contextlib import ExitStack
 from math import nan
 from pathlib import Path
 from statistics import mean, median
@@ -34,6 +37,22 @@ PEER_PASSES = [
     "--bubble-up-operation",
     "--triton-to-linalg=global-kernel=false named-ops=true",
 ]
+# Given the path of a kernel, it answers with seconds. It must keep to what every release has.
+NATIVE_WORKER = """
+import os, pathlib, sys, time
+import tilewright
+
+def cpu_seconds():
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+print(pathlib.Path(tilewright.__file__).parent, flush=True)
+for line in sys.stdin:
+    text = pathlib.Path(line.removesuffix("\\n")).read_text("utf-8")
+    start = cpu_seconds()
+    tilewright.load(text, "native")
+    print(cpu_seconds() - start, flush=True)
+"""
 
 
 def our_seconds(text: str, target: str = "linalg") -> float:
@@ -54,8 +73,15 @@ def peer_seconds(peer: Path, path: Path) -> float | None:
     return None if child.returncode else usage.ru_utime + usage.ru_stime
 
 
-def compare_with_peer(options: argparse.Namespace) -> None:
+def kernel_files(options: argparse.Namespace) -> list[Path]:
     kernels = sorted(options.folder.rglob("kernel.ttir"))[:: options.every]
+    if not kernels:
+        raise SystemExit(f"there is no kernel.ttir under {options.folder}")
+    return kernels
+
+
+def compare_with_peer(options: argparse.Namespace) -> None:
+    kernels = kernel_files(options)
     our_seconds(kernels[0].read_text())
     ours, pairs = [], []
     for path in track(kernels, "compiling", transient=True):
@@ -68,6 +94,40 @@ def compare_with_peer(options: argparse.Namespace) -> None:
     print(f"the {len(pairs)} that the peer takes: median {our_median:.0f} ms, peer {peer_median:.0f} ms")
     print(f"ratio of medians {our_median / peer_median:.1f}")
     print(f"median ratio {median(our / peer for our, peer in pairs):.1f}")
+
+
+def native_seconds(worker: subprocess.Popen, path: Path) -> float:
+    print(path, file=worker.stdin, flush=True)
+    if answer := worker.stdout.readline():
+        return float(answer)
+    raise SystemExit(f"{worker.args[0]} did not compile {path}")
+
+
+def compare_with_checkout(options: argparse.Namespace) -> None:
+    kernels = kernel_files(options)
+    times = []
+    with ExitStack() as stack:
+        workers = []
+        for side, python in (("ours", sys.executable), ("other", options.other)):
+            # Isolated, or both would import the checkout in the current folder.
+            command = [python, "-I", "-c", NATIVE_WORKER]
+            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            workers.append(stack.enter_context(worker))
+            if not (package := worker.stdout.readline().strip()):
+                raise SystemExit(f"{python} cannot import tilewright")
+            print(f"{side}: {package}")
+            native_seconds(worker, kernels[0])
+        for path in track(kernels, "compiling", transient=True):
+            turns = [[native_seconds(worker, path) for worker in workers] for _ in range(options.repeats)]
+            times.append([1e3 * min(seconds) for seconds in zip(*turns)])
+    ours, other = zip(*times)
+    print(f"\n{f'{len(kernels)} kernels':12}{'ours, ms':>10}{'other, ms':>11}{'ratio':>7}")
+    for name, statistic in (("mean", mean), ("median", median), ("most", max)):
+        our_time, other_time = statistic(ours), statistic(other)
+        print(f"{name:12}{our_time:10.0f}{other_time:11.0f}{our_time / other_time:7.2f}")
+    print("\nour slowest:")
+    for (our_time, other_time), path in sorted(zip(times, kernels), reverse=True)[:5]:
+        print(f"{'':12}{our_time:10.0f}{other_time:11.0f}  {path.parent.relative_to(options.folder)}")
 
 
 def _peak_growth(text: str, target: str) -> int:
@@ -111,13 +171,19 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=3)
     commands = parser.add_subparsers(required=True)
+    folder = argparse.ArgumentParser(add_help=False)
+    folder.add_argument("folder", type=Path)
+    folder.add_argument("--every", type=int, default=1, help="take only every so many kernels")
     corpus = commands.add_parser(
-        "corpus", help="time every kernel.ttir in a folder, beside triton-adapter-opt"
+        "corpus", parents=[folder], help="time every kernel.ttir in a folder, beside triton-adapter-opt"
     )
-    corpus.add_argument("folder", type=Path)
     corpus.add_argument("--peer", type=Path, required=True, help="the path of triton-adapter-opt")
-    corpus.add_argument("--every", type=int, default=1, help="take only every so many kernels")
     corpus.set_defaults(run=compare_with_peer)
+    native = commands.add_parser(
+        "native", parents=[folder], help="the same up to loaded machine code, beside another checkout"
+    )
+    native.add_argument("--other", type=Path, required=True, help="a Python that has the other installed")
+    native.set_defaults(run=compare_with_checkout)
     growth = commands.add_parser("growth", help="time kernels, and the same with ten times the ops")
     growth.add_argument("--steps", type=int, default=100)
     growth.add_argument("--to", default="linalg", choices=["linalg", "native"], help="text, or machine code")
