@@ -22,7 +22,11 @@ class Processor(NamedTuple):
         """From LLVM's names for the machine and its features."""
         if triple.startswith("x86_64"):
             return _x86(triple, features)
-        return cls(triple, lanes=4, registers=32, converts_half=triple.startswith(("aarch64", "arm64")))
+        return cls(triple, lanes=4, registers=32, converts_half=is_arm(triple))
+
+
+def is_arm(triple: str) -> bool:
+    return triple.startswith(("aarch64", "arm64"))
 
 
 def _x86(triple: str, features: Collection[str]) -> Processor:

@@ -11,6 +11,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
 from tilewright.forks import forks_delayed
+from tilewright.runtime.native.operating_system import processor_count
 from tilewright.triton_backend.compiler import TARGET
 from tilewright.triton_backend.releases import concrete, triton_release
 
@@ -39,7 +40,7 @@ class _Device:
         """A launch has finished when it returns."""
 
     def get_device_properties(self, device: object) -> dict[str, int]:
-        return {"max_shared_mem": sys.maxsize, "multiprocessor_count": os.cpu_count() or 1}
+        return {"max_shared_mem": sys.maxsize, "multiprocessor_count": processor_count()}
 
     def load_binary(self, name: str, binary: bytes, shared: int, device: object) -> tuple[Any, ...]:
         """The module and the function, then the counts of registers, spills and threads allowed."""

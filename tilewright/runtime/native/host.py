@@ -12,7 +12,8 @@ import llvmlite.binding as llvm
 
 from tilewright.errors import Error
 from tilewright.forks import hold_across_forks
-from tilewright.processors import Processor
+from tilewright.processors import Processor, is_arm
+from tilewright.runtime.native import operating_system
 from tilewright.timing import timed
 
 _WIDER_FEATURES = {"128": ("avx", "fma", "f16c", "amx"), "256": ("avx512", "avx10", "amx"), "512": ()}
@@ -47,9 +48,14 @@ def host_cpu() -> Cpu:
 def _host_cpu(bits: str) -> Cpu:
     if bits not in _WIDER_FEATURES:
         raise Error(f"TILEWRIGHT_VECTOR_BITS must be 128, 256 or 512, not {bits!r}")
-    features = llvm.get_host_cpu_features()
+    triple = llvm.get_process_triple()
+    if is_arm(triple):
+        # The code is NEON's alone. A core's name would bring in SVE, which a virtual machine may have off.
+        features = llvm.FeatureMap(operating_system.arm_features(), neon=True, sve=False, sme=False)
+    else:
+        features = llvm.get_host_cpu_features()
     features.update({name: False for name in features if name.startswith(_WIDER_FEATURES[bits])})
-    return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
+    return Cpu(triple, llvm.get_host_cpu_name(), features.flatten())
 
 
 def host_key() -> str:
@@ -96,11 +102,7 @@ def _optimized(text: str, machine: Any) -> Iterator[Any]:
         yield module
 
 
-@cache
-def _linker() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+_linker = cache(operating_system.new_linker)
 
 
 def link(objects: Iterable[bytes], *symbols: str) -> Any:

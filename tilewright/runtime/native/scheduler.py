@@ -5,16 +5,18 @@ import os
 import sys
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from tilewright.errors import LaunchError
+from tilewright.runtime.native import operating_system
 from tilewright.runtime.native.host import compile_object, host_cpu, link
 
-_POOL_BYTES, _MUTEX_OFFSET, _CONDITION_OFFSET = 296, 40, 168
+# `%Pool` in scheduler.ll.
+_MUTEX_OFFSET = 40
+_CONDITION_OFFSET = _MUTEX_OFFSET + operating_system.PARKING_BYTES
+_POOL_BYTES = _CONDITION_OFFSET + operating_system.PARKING_BYTES
 _LOCKS_BYTES = 1024 * 64
 _MOST_THREADS = 1024
-_FORKED_WITHOUT_EXEC = 0x40
 
 
 def thread_count() -> int:
@@ -25,7 +27,7 @@ def thread_count() -> int:
 @cache
 def _thread_count(setting: str | None) -> int:
     if not setting:
-        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        return operating_system.processor_count()
     if not (setting.isdecimal() and len(setting) < 5 and 1 <= int(setting) <= _MOST_THREADS):
         raise LaunchError(f"TILEWRIGHT_NUM_THREADS must be from 1 to {_MOST_THREADS}, not {setting!r}")
     return int(setting)
@@ -52,11 +54,10 @@ def launch_function() -> Any:
 
 class _Pool:
     def __init__(self) -> None:
-        self._libc = libc = ctypes.CDLL(None)
+        libc = ctypes.CDLL(None)
         libc.calloc.restype = ctypes.c_void_p
         self.address: int = libc.calloc(1, _POOL_BYTES)
-        libc.pthread_mutex_init(ctypes.c_void_p(self.address + _MUTEX_OFFSET), None)
-        libc.pthread_cond_init(ctypes.c_void_p(self.address + _CONDITION_OFFSET), None)
+        operating_system.prepare_parking(self.address + _MUTEX_OFFSET, self.address + _CONDITION_OFFSET)
         self._workers = 0
 
     def grow(self, workers: int) -> None:
@@ -66,9 +67,7 @@ class _Pool:
         """
         while self._workers < workers:
             self._workers += 1
-            serve = ctypes.c_void_p(_library()["serve"])
-            thread = ctypes.c_void_p()
-            self._libc.pthread_create(ctypes.byref(thread), None, serve, ctypes.c_void_p(self.address))
+            operating_system.start_thread(_library()["serve"], self.address)
 
 
 _pool = cache(_Pool)
@@ -76,14 +75,7 @@ _pool = cache(_Pool)
 
 @cache
 def _openmp() -> int:
-    """The address of `GOMP_parallel`, if torch has loaded GNU OpenMP and it can be used, or else 0."""
-    if sys.platform != "linux":
-        return 0
-    # In a forked child, GNU OpenMP waits for ever on the threads of the parent.
-    if int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC:
-        return 0
-    function = getattr(ctypes.CDLL(sys.modules["torch._C"].__file__), "GOMP_parallel", 0)
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    return operating_system.openmp_of(sys.modules["torch._C"].__file__ or "")
 
 
 def team(threads: int) -> tuple[int, int]:
