@@ -10,6 +10,7 @@ LAYERS = [
     "__init__",
     "api patterns",
     "triton_backend",
+    "profiling",
     "targets",
     "runtime",
     # Interpreters share no code with what they check, or they would share its bugs.

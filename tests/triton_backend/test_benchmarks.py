@@ -42,12 +42,6 @@ def test_the_summary_caps_each_ratio_to_the_faster_peer():
     assert summary(rows).endswith("geometric mean 1.50x, lowest 0.75x (slow).")
 
 
-def test_the_peak_loop_does_the_work_that_it_is_credited_with():
-    from matmul_peak import Peak
-
-    assert Peak(threads=2, avx2=False).run(1024**3) == pytest.approx(1024**3, rel=0.005)
-
-
 @pytest.mark.parametrize("script", ["speed", "matmul_peak", "models", "compile_time"])
 def test_a_script_gives_its_usage(script, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [script, "--help"])

@@ -214,6 +214,22 @@ def _explain(
     write_output(None, text)
 
 
+# The script's own options are kept for it.
+@app.command("profile", context_settings={"ignore_unknown_options": True})
+def _profile(
+    file: Annotated[Path, Argument(metavar="SCRIPT", help="A Python script that launches kernels.")],
+    arguments: Annotated[
+        list[str] | None, Argument(metavar="ARG...", help="For the script. After --, none is ours.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False,
+    output: Annotated[Path | None, Option("--output", help="By default standard output.")] = None,
+) -> None:
+    """Run a script, and show each kernel's time, its costliest lines and what would help."""
+    from tilewright.cli.profile import profile_script
+
+    profile_script(file, arguments or [], as_json, output)
+
+
 def main() -> None:
     parser = mlir_flag_parser()
     try:

@@ -13,6 +13,9 @@ Progress = Callable[[float], None]
 Engine = Callable[[Grid, Arguments, Progress | None], None]
 """Runs a grid of at least one program on checked arguments."""
 
+Runner = Callable[[Grid, list[Any]], None]
+"""Runs a grid that is not empty on one unchecked value for each parameter of the `tt.func`."""
+
 
 class Kernel:
     """`kernel[grid](*arguments)` runs it, and writes to its arrays in place."""

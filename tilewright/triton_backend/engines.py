@@ -1,7 +1,7 @@
 """Loading a kernel on the engine that the environment asks for."""
 
 import operator
-from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,17 +10,18 @@ from triton.knobs import getenv
 from tilewright.errors import Error
 from tilewright.forks import forks_delayed
 from tilewright.passes.instrumentation import instrumented
+from tilewright.profiling import launches
 from tilewright.runtime.arguments import Grid, bind
+from tilewright.runtime.kernel import Runner
+from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.launcher import Builds
+from tilewright.runtime.native.sharing import Sharing
 from tilewright.targets.record import Options
 from tilewright.triton_backend.arguments import for_engine, quick_converter
 from tilewright.triton_backend.cache import native_binary
 
 Choice = tuple[str | None, str | None]
 """`TILEWRIGHT_ENGINE` and `TILEWRIGHT_SANITIZE`, unchecked."""
-
-Runner = Callable[[Grid, list[Any]], None]
-"""Runs a grid that is not empty on one value for each parameter of the `tt.func`."""
 
 _warmed: dict[tuple[str, str, Choice], Runner] = {}
 """The kernel that was compiled last, which is usually launched next."""
@@ -29,6 +30,11 @@ _warmed: dict[tuple[str, str, Choice], Runner] = {}
 def chosen_engine() -> Choice:
     # With `os.environ`, these two would take a third as long as Triton's whole dispatch.
     return getenv("TILEWRIGHT_ENGINE"), getenv("TILEWRIGHT_SANITIZE")
+
+
+def is_native(choice: Choice) -> bool:
+    engine, sanitize = choice
+    return sanitize in (None, "", "0") and engine in (None, "", "native")
 
 
 def warm_up(kernel_hash: str, text: str, blockify: int) -> None:
@@ -47,8 +53,8 @@ def _load(text: str, blockify: int, choice: Choice) -> Runner:
     engine, sanitize = choice
     if sanitize not in (None, "", "0", "1"):
         raise Error(f"TILEWRIGHT_SANITIZE must be 0 or 1, not {sanitize!r}")
-    if sanitize != "1" and engine in (None, "", "native"):
-        return _native_runner(Builds(partial(native_binary, text, blockify)))
+    if is_native(choice):
+        return _native_runner(Builds(partial(_binary, text, blockify)))
     from tilewright.syntax.reader import parse
     from tilewright.targets.driver import choose_engine, load_module
 
@@ -60,6 +66,12 @@ def _load(text: str, blockify: int, choice: Choice) -> Runner:
         raise Error(f"TILEWRIGHT_ENGINE: {error.reason}", error.position) from error.__cause__
     kernel = load_module(parse(text), target.name, options)
     return lambda grid, given: kernel.launch(grid, for_engine(kernel.signature, given))
+
+
+def _binary(text: str, blockify: int, sharing: Sharing) -> Binary:
+    # Arguments that share memory are met in the middle of a launch, whose time a profile takes.
+    with launches.active.compiling() if launches.active and sharing else nullcontext():
+        return native_binary(text, blockify, sharing)
 
 
 def _native_runner(builds: Builds) -> Runner:

@@ -1,12 +1,15 @@
 """What Triton calls for each launch."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from tilewright.limits import MAX_GRID_AXIS
+from tilewright.profiling import launches
 from tilewright.runtime.arguments import check_grid
+from tilewright.runtime.kernel import Runner
 from tilewright.triton_backend.arguments import flattener
-from tilewright.triton_backend.engines import Choice, Runner, chosen_engine, load_runner
+from tilewright.triton_backend.engines import Choice, chosen_engine, is_native, load_runner
 
 Hook = Callable[[Any], None] | None
 
@@ -14,6 +17,7 @@ Hook = Callable[[Any], None] | None
 class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._flatten = flattener(source)
+        self._name = metadata.name
         self._hash = metadata.hash
         self._blockify = metadata.auto_blockify_size
         self._runners: dict[Choice, Runner] = {}
@@ -33,13 +37,27 @@ class Launcher:
     ) -> None:
         choice = chosen_engine()
         if (run := self._runners.get(choice)) is None:
-            run = self._runners[choice] = load_runner(self._hash, text, self._blockify, choice)
+            run = self._runners[choice] = self._load(text, choice)
         is_usual = type(x) is type(y) is type(z) is int and x > 0 and y > 0 and 0 < x * y * z <= MAX_GRID_AXIS
         grid = (x, y, z) if is_usual else check_grid((x, y, z))
         # A hook is None, a function, or a chain of functions that is usually empty.
         if enter_hook and getattr(enter_hook, "calls", True):
             enter_hook(launch_metadata)
         if is_usual or all(grid):
-            run(grid, [*self._flatten(given)])
+            torch_profiler = sys.modules.get("torch.autograd.profiler")
+            if getattr(torch_profiler, "_is_profiler_enabled", False):
+                with torch_profiler.record_function(self._name):  # type: ignore[union-attr]
+                    run(grid, [*self._flatten(given)])
+            else:
+                run(grid, [*self._flatten(given)])
         if exit_hook and getattr(exit_hook, "calls", True):
             exit_hook(launch_metadata)
+
+    def _load(self, text: str, choice: Choice) -> Runner:
+        if (log := launches.active) is None:
+            return load_runner(self._hash, text, self._blockify, choice)
+        with log.compiling(self._name):
+            run = load_runner(self._hash, text, self._blockify, choice)
+        return log.watched(
+            self._name, run, launches.Source(text, self._blockify) if is_native(choice) else None
+        )
