@@ -16,17 +16,24 @@ class Processor(NamedTuple):
     """Whether it has masked gathers and scatters that beat a lane at a time."""
     dots: tuple[str, ...] = ()
     """Its instructions for sums of narrow products, as `analysis.cpu.micro_kernels` names them."""
+    multiplies_by_lane: bool = False
+    """Whether a factor may be one lane of a register, which then needs no broadcast."""
+    has_fma: bool = True
 
     @classmethod
     def of(cls, triple: str, features: Collection[str]) -> "Processor":
         """From LLVM's names for the machine and its features."""
         if triple.startswith("x86_64"):
             return _x86(triple, features)
-        return cls(triple, lanes=4, registers=32, converts_half=is_arm(triple))
+        return _neon(triple, features) if is_arm(triple) else cls(triple, lanes=4, registers=32)
 
 
 def is_arm(triple: str) -> bool:
     return triple.startswith(("aarch64", "arm64"))
+
+
+def _neon(triple: str, features: Collection[str]) -> Processor:
+    return Processor(triple, 4, 32, converts_half=True, multiplies_by_lane=True)
 
 
 def _x86(triple: str, features: Collection[str]) -> Processor:
@@ -37,4 +44,4 @@ def _x86(triple: str, features: Collection[str]) -> Processor:
         return Processor(triple, 16, 32, converts_half, (8, 16, 32, 64), gathers=True, dots=tuple(dots))
     if "avx2" in features:
         return Processor(triple, 8, 16, converts_half, (32, 64), dots=("pmaddwd",))
-    return Processor(triple, 4, 16, converts_half, dots=("pmaddwd",))
+    return Processor(triple, 4, 16, converts_half, dots=("pmaddwd",), has_fma="fma" in features)

@@ -69,7 +69,7 @@ def cpu_passes(processor: Processor, sharing: Sharing = ()) -> list[ModulePass]:
         GridLoopPass(),
         OrderGridPass(),
         PrivatizeAtomicsPass(),
-        PackMatmulsPass(processor.lanes, processor.registers, processor.dots),
+        PackMatmulsPass(processor.lanes, processor.registers, processor.dots, processor.multiplies_by_lane),
         TransposeInRegistersPass(processor.lanes),
         FusePass(),
         StructuredToCpuPass(),

@@ -1,7 +1,7 @@
 """From `tt.dot` to `cpu.matmul`: the micro-kernel, its block of registers, and the layout of its operands."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -54,7 +54,7 @@ def plain_matmul(b: TileBuilder, dot: tt.DotOp) -> SSAValue:
 
 @rewrites(tt.DotOp)
 def _packed_matmul(
-    b: TileBuilder, dot: tt.DotOp, lanes: int, registers: int, dots: Collection[str]
+    b: TileBuilder, dot: tt.DotOp, lanes: int, registers: int, dots: Collection[str], by_lane: bool
 ) -> SSAValue:
     *batch, rows, columns = shape_of(dot.result.type)
     depth = shape_of(dot.a.type)[-1]
@@ -62,7 +62,9 @@ def _packed_matmul(
     # A block takes three quarters of the registers. The rest hold a row of `b` and an element of `a`.
     lanes = lanes * 4 // max(element_bytes(kernel.sum), 4)
     width = min(columns & -columns, lanes * registers // 8)
-    height = min(registers * 3 // 4 // max(width // lanes, 1), _MOST_ROWS)
+    # To multiply by lanes, each row keeps a register of `a` too.
+    sums = registers // 2 if by_lane else registers * 3 // 4
+    height = min(sums // max(width // lanes, 1), _MOST_ROWS)
     is_wide = (
         columns * element_bytes(kernel.sum) > _WIDEST_PLAIN_ROW_BYTES and rows >= _FEWEST_ROWS_TO_PACK_FOR
     )
@@ -100,11 +102,11 @@ class PackMatmulsPass(KernelPass):
     registers: int = 16
     dots: tuple[str, ...] = ()
     """The processor's instructions for sums of narrow products."""
+    by_lane: bool = False
+    """Whether the processor multiplies a vector by one lane of another."""
 
     def run_on(self, function: Operation) -> None:
-        if apply_patterns(
-            function, _packed_matmul.given(lanes=self.lanes, registers=self.registers, dots=self.dots)
-        ):
+        if apply_patterns(function, _packed_matmul.given(**asdict(self))):
             remove_dead_code(function)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from tilewright.analysis.cpu.micro_kernels import MICRO_KERNELS
 from tilewright.lowering.llvm.builder import Builder, Variable
@@ -73,6 +74,9 @@ class _Product:
         self._given = {parameter.text[1:]: parameter for parameter in routine.parameters()}
         self._word, self._sum, self._step = _STEPS[routine.kernel]
         self._lanes = min(routine.width, processor.lanes * 4 // max(bytes_of(self._sum), 4))
+        self._factors_per_load = (
+            processor.lanes * 4 // bytes_of(self._word) if processor.multiplies_by_lane else 1
+        )
 
     def write(self) -> None:
         code, given, tallest = self._code, self._given, self._routine.height
@@ -116,19 +120,38 @@ class _Product:
         unrolled = self._routine.unrolled if height > 2 else 1
         with code.counted(0, given["depth"], unrolled) as first:
             sums = {key: total.get() for key, total in totals.items()}
+            factor = self._factors(
+                [code.offset(each, code.mul(first, along)) for each in starts], along, unrolled
+            )
             for k in range(unrolled):
                 b_row = code.offset(panel, code.mul(first, given["b_stride"]), code.mul(given["b_stride"], k))
                 vectors = {at: code.load(code.offset(b_row, at * word), self._word, lanes) for at in columns}
-                for row, start in enumerate(starts):
-                    element = code.load(
-                        code.offset(start, code.mul(first, along), code.mul(along, k)), self._word
-                    )
+                for row in range(height):
+                    element = factor(row, k)
                     for at, vector in vectors.items():
-                        sums[row, at] = self._step(code, code.splat(element, lanes), vector, sums[row, at])
+                        sums[row, at] = self._step(code, element, vector, sums[row, at])
             for key, total in totals.items():
                 total.set(sums[key])
         for key, total in totals.items():
             code.store(total.get(), places[key])
+
+    def _factors(self, rows: list[Value], along: Index, unrolled: int) -> Callable[[int, int], Value]:
+        """Gives an element of `a` in every lane, by its row and its `k` within one trip."""
+        code, transposed = self._code, self._routine.transposed
+        adjacent = len(rows) if transposed else unrolled
+
+        @cache
+        def load(row: int, k: int, count: int) -> Value:
+            return code.load(code.offset(rows[row], code.mul(along, k)), self._word, count)
+
+        def factor(row: int, k: int) -> Value:
+            position = row if transposed else k
+            lane = position % self._factors_per_load
+            count = min(self._factors_per_load, adjacent - position + lane)
+            loaded = load(row - lane, k, count) if transposed else load(row, k - lane, count)
+            return code.pick(loaded, [lane] * self._lanes)
+
+        return factor
 
 
 class _Upcoming:
