@@ -9,6 +9,7 @@ LAYERS = [
     "cli pytest_plugin",
     "__init__",
     "api patterns",
+    "stand_in",
     "triton_backend",
     "profiling",
     "targets",

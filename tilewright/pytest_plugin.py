@@ -1,4 +1,4 @@
-"""`pytest --tilewright`: running tests of Triton kernels on the `cpu` back end.
+"""`pytest --tilewright`: running tests of Triton kernels on the `cpu` back end, with a stand-in for CUDA.
 
 Every pytest session loads this, so without the flag it must import nothing more and change nothing.
 """
@@ -6,36 +6,78 @@ Every pytest session loads this, so without the flag it must import nothing more
 import ast
 import inspect
 import sys
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 
 import pytest
 
 from tilewright.errors import Error
 
+_STANDING_IN = pytest.StashKey[ExitStack]()
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption(
-        "--tilewright", action="store_true", help="run Triton kernels on the CPU, with Tilewright"
+    add = parser.getgroup("tilewright", "Triton kernels on the CPU").addoption
+    add("--tilewright", action="store_true", help="run Triton kernels on the CPU, which stands in for CUDA")
+    add("--tilewright-sanitize", action="store_true", help="the same, with each launch under the sanitizer")
+    add("--tilewright-record", metavar="DIR", help="the same, and save each launch as a case in DIR")
+    add(
+        "--tilewright-autotune",
+        choices=("first", "all"),
+        help="the same, and take the first configuration that compiles (the default), or time them all",
     )
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    if not config.getoption("--tilewright"):
-        return
-    from tilewright.triton_backend import BACKEND_NAME
-    from tilewright.triton_backend.releases import check_release
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A `conftest.py` may already ask whether there is a GPU."""
+    _start(early_config, early_config.known_args_namespace)
 
+
+def pytest_configure(config: pytest.Config) -> None:
+    """For a plug-in that a `conftest.py` names, or flags that one sets."""
+    _start(config, config.option)
+
+
+def _start(config: pytest.Config, flags: Namespace) -> None:
+    asked = (
+        flags.tilewright or flags.tilewright_sanitize or flags.tilewright_record or flags.tilewright_autotune
+    )
+    if not asked or _STANDING_IN in config.stash:
+        return
+    from tilewright.stand_in import stand_in
+
+    undo = config.stash[_STANDING_IN] = ExitStack()
+    config.add_cleanup(undo.close)
     try:
-        check_release()
+        undo.enter_context(stand_in())
     except Error as error:
         raise pytest.UsageError(f"--tilewright: {error.reason}") from None
-    import triton
+    if flags.tilewright_sanitize:
+        undo.enter_context(pytest.MonkeyPatch.context()).setenv("TILEWRIGHT_SANITIZE", "1")
+    if flags.tilewright_autotune != "all":
+        from tilewright.triton_backend.first_configuration import taking_first_configuration
 
-    triton.runtime.driver.set_active(triton.backends.backends[BACKEND_NAME].driver())
+        undo.enter_context(taking_first_configuration())
+    if flags.tilewright_record:
+        config.pluginmanager.register(_Recording(config.invocation_params.dir / flags.tilewright_record))
     _supply_is_cpu()
     config.pluginmanager.register(_TritonCpuTests())
+
+
+class _Recording:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @pytest.fixture(scope="session", autouse=True)
+    def record_launches(self) -> Iterator[None]:
+        from tilewright.api import record
+
+        with record(self._folder):
+            yield
 
 
 def _is_cpu() -> bool:

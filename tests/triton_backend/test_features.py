@@ -166,3 +166,17 @@ def test_launch_hooks_are_called(monkeypatch):
     counts = pointer(np.zeros(1, np.int32))
     count[(1,)](counts, 1)
     assert seen == [("count", 0), ("count", 1)]
+
+
+def test_a_grid_can_be_sized_by_occupancy(monkeypatch):
+    @triton.jit
+    def kernel(data):
+        tl.store(data + tl.program_id(0), 1)
+
+    monkeypatch.setenv("TILEWRIGHT_NUM_THREADS", "3")
+    properties = triton.runtime.driver.active.utils.get_device_properties(None)
+    compiled = kernel[(1,)](pointer(np.zeros(1, np.int32)), num_warps=32)
+    assert properties["multiprocessor_count"] == 3
+    assert properties["max_num_regs"] // (compiled.n_regs * properties["warpSize"] * 32) >= 1
+    assert properties["max_shared_mem"] // compiled.metadata.shared >= 1
+    assert triton.testing.get_dram_gbps() == 51.2

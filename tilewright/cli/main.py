@@ -230,7 +230,17 @@ def _profile(
     profile_script(file, arguments or [], as_json, output)
 
 
+@app.command("python", add_help_option=False)
+def _python() -> None:
+    """Run SCRIPT, -m MODULE or -c CODE as Python does, with the CPU standing in for a CUDA device."""
+
+
 def main() -> None:
+    # All that follows this command is the script's, even a flag of ours.
+    if sys.argv[1:2] == ["python"]:
+        from tilewright.cli.python import python
+
+        sys.exit(python(sys.argv[2:]))
     parser = mlir_flag_parser()
     try:
         flags, others = parser.parse_known_args()

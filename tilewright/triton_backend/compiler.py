@@ -8,6 +8,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget
 from tilewright.errors import CompileError
 from tilewright.forks import forks_delayed
 from tilewright.triton_backend import BACKEND_NAME, BINARY_EXTENSION
+from tilewright.triton_backend.device import KERNEL_SHARED_BYTES
 from tilewright.triton_backend.releases import check_release, concrete
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _prepare(module: Any, metadata: dict[str, Any]) -> bytes:
 
     text = str(module)
     metadata["name"] = module.get_entry_func_name()
-    metadata["shared"] = 0
+    metadata["shared"] = KERNEL_SHARED_BYTES
     warm_up(metadata["hash"], text, metadata["auto_blockify_size"])
     return text.encode()
 

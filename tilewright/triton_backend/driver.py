@@ -1,8 +1,6 @@
 """What Triton calls to find the CPU, to load a kernel on it and to time it."""
 
 import os
-import sys
-import time
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -11,50 +9,17 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
 from tilewright.forks import forks_delayed
-from tilewright.runtime.native.operating_system import processor_count
 from tilewright.triton_backend.compiler import TARGET
+from tilewright.triton_backend.device import Device
 from tilewright.triton_backend.releases import concrete, triton_release
 
 _FIRST_WITH_DEFAULT_BACKEND = (3, 7)
 
 
-class _Event:
-    """A GPU timing event. Launches are synchronous, so the clock will do."""
-
-    def __init__(self, enable_timing: bool = True) -> None:
-        self._seconds = 0.0
-
-    def record(self) -> None:
-        self._seconds = time.perf_counter()
-
-    def elapsed_time(self, end: "_Event") -> float:
-        return 1000 * (end._seconds - self._seconds)
-
-
-class _Device:
-    """The part of `torch.cuda` that `do_bench` uses, and a GPU driver's `utils`."""
-
-    Event = _Event
-
-    def synchronize(self) -> None:
-        """A launch has finished when it returns."""
-
-    def get_device_properties(self, device: object) -> dict[str, int]:
-        return {"max_shared_mem": sys.maxsize, "multiprocessor_count": processor_count()}
-
-    def load_binary(self, name: str, binary: bytes, shared: int, device: object) -> tuple[Any, ...]:
-        """The module and the function, then the counts of registers, spills and threads allowed."""
-        text = binary.decode()
-        return text, text, 0, 0, sys.maxsize
-
-    def unload_module(self, module: object) -> None:
-        """Machine code is freed with its launcher."""
-
-
 @concrete
 class CPUDriver(DriverBase):
     def __init__(self) -> None:
-        self.utils = _Device()
+        self.utils = Device()
 
     @classmethod
     def is_active(cls) -> bool:
@@ -87,6 +52,9 @@ class CPUDriver(DriverBase):
         # Triton keeps compiled kernels by device, so this must differ from every GPU's number.
         return "cpu"
 
+    def set_current_device(self, device: object) -> None:
+        """There is one."""
+
     def get_current_stream(self, device: object = None) -> int:
         return 0
 
@@ -95,7 +63,7 @@ class CPUDriver(DriverBase):
 
         return torch.device("cpu")
 
-    def get_device_interface(self) -> _Device:
+    def get_device_interface(self) -> Device:
         return self.utils
 
     def get_benchmarker(self) -> Callable[..., Any]:

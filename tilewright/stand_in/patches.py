@@ -1,0 +1,67 @@
+"""Replacing a part of torch, where it has no extension point."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache, wraps
+from types import FrameType
+from typing import Any
+from unittest import mock
+
+Function = Callable[..., Any]
+
+_TOLD_THE_TRUTH = ("torch.", "triton.backends.", "tilewright.")
+# `Module.to` and `Module.cpu` move tensors where the user says.
+_ACTS_FOR_THE_USER = "torch.nn.modules.module"
+
+
+def is_user_code(frame: FrameType) -> bool:
+    """Of the frame that made a call, which may have passed through other torch function modes."""
+    while frame.f_code.co_name == "__torch_function__" and frame.f_back:
+        frame = frame.f_back
+    return _is_user_module(frame.f_globals.get("__name__") or "")
+
+
+@cache
+def _is_user_module(name: str) -> bool:
+    return name == _ACTS_FOR_THE_USER or not f"{name}.".startswith(_TOLD_THE_TRUTH)
+
+
+def nothing(*arguments: object, **keywords: object) -> None:
+    pass
+
+
+def giving(answer: object) -> Function:
+    return lambda *arguments, **keywords: answer
+
+
+def replace(undo: ExitStack, *owners: Any, **replacements: object) -> None:
+    """Sets each attribute, on those of the modules or classes that have it in this release."""
+    for owner in owners:
+        for name, replacement in replacements.items():
+            if hasattr(owner, name):
+                undo.enter_context(mock.patch.object(owner, name, replacement))
+
+
+def wrap(undo: ExitStack, owner: Any, name: str, wrapper: Function) -> None:
+    """`owner.name(...)` becomes `wrapper(original, ...)`."""
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def wrapped(*arguments: object, **keywords: object) -> Any:
+        return wrapper(original, *arguments, **keywords)
+
+    replace(undo, owner, **{name: wrapped})
+
+
+def tell_user_code(undo: ExitStack, owner: Any, **answers: object) -> None:
+    """Each function that is named gives that answer to the user's code, and its own to any other."""
+
+    def answering(answer: object) -> Function:
+        def call(original: Function, *arguments: object, **keywords: object) -> Any:
+            return answer if is_user_code(sys._getframe(2)) else original(*arguments, **keywords)
+
+        return call
+
+    for name, answer in answers.items():
+        wrap(undo, owner, name, answering(answer))
