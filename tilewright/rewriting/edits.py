@@ -2,6 +2,8 @@
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tilewright.dialects.tt.hints import hints_of
+
 _AXIS_HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
 
 
@@ -22,3 +24,10 @@ def pass_on_attributes(old: Operation, new: Operation | Block) -> None:
     if old.attributes:
         assert isinstance(new, Operation)
         new.attributes |= {name: value for name, value in old.attributes.items() if name not in _AXIS_HINTS}
+
+
+def in_place_of(old: Operation, new: Operation) -> Operation:
+    """`new`, with the extra attributes of `old` and, as more of them, its hints."""
+    pass_on_attributes(old, new)
+    new.attributes |= hints_of(old)
+    return new

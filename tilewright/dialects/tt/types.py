@@ -108,9 +108,13 @@ class CachePolicyAttr(ParametrizedAttribute):
         settings = parser.parse_comma_separated_list(parser.Delimiter.ANGLE, setting)
         return [ArrayAttr(StringAttr(word) for pair in settings for word in pair)]
 
-    def print_parameters(self, printer: Printer) -> None:
+    @property
+    def settings(self) -> dict[str, str]:
         words = [word.data for word in self.words]
-        print_parts(printer, "<", [f"{key} = {value}" for key, value in zip(words[::2], words[1::2])], ">")
+        return dict(zip(words[::2], words[1::2]))
+
+    def print_parameters(self, printer: Printer) -> None:
+        print_parts(printer, "<", [f"{key} = {value}" for key, value in self.settings.items()], ">")
 
 
 def is_integer(type: Attribute) -> bool:

@@ -7,18 +7,19 @@ from tilewright.dialects import tt
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import PatternSet, TileBuilder, rewrites
 from tilewright.rewriting.control_flow import while_loop
+from tilewright.rewriting.edits import in_place_of
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.masks import any_element
 
 
 @rewrites(tt.AtomicLoadOp)
 def _raise_load(b: TileBuilder, op: tt.AtomicLoadOp) -> Rewritten:
-    return tt.LoadOp(op.ptr, op.mask, volatile=True)
+    return in_place_of(op, tt.LoadOp(op.ptr, op.mask, volatile=True))
 
 
 @rewrites(tt.AtomicStoreOp)
 def _raise_store(b: TileBuilder, op: tt.AtomicStoreOp) -> Rewritten:
-    b.insert(tt.AtomicRMWOp("exch", op.ptr, op.value, op.mask))
+    b.insert(in_place_of(op, tt.AtomicRMWOp("exch", op.ptr, op.value, op.mask)))
     return []
 
 
@@ -27,7 +28,7 @@ def _raise_poll(b: TileBuilder, op: tt.AtomicPollOp) -> Rewritten:
     """No target has a clock, so each nanosecond of a timeout counts as one try."""
 
     def try_once(b: TileBuilder, seen: SSAValue, tries: SSAValue) -> list[SSAValue]:
-        found = b.insert(tt.LoadOp(op.ptr, volatile=True)).result
+        found = b.insert(in_place_of(op, tt.LoadOp(op.ptr, volatile=True))).results[0]
         matched = b.binary(arith.OrIOp, seen, b.compare("eq", found, op.expected))
         waits = any_element(b, b.logical_not(matched))
         if op.timeout is not None:

@@ -25,7 +25,7 @@ from tilewright.rewriting.conversion import (
     pack,
     unpack,
 )
-from tilewright.rewriting.edits import pass_on_attributes
+from tilewright.rewriting.edits import in_place_of
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.pointers.addresses import update_signature
@@ -103,8 +103,7 @@ def _raise_select(b: TileBuilder, op: arith.SelectOp) -> Rewritten:
 
 
 def _insert_in_place_of(b: TileBuilder, old: Operation, new: Operation) -> Sequence[SSAValue]:
-    pass_on_attributes(old, new)
-    return b.insert(new).results
+    return b.insert(in_place_of(old, new)).results
 
 
 @rewrites(tt.LoadOp, tt.StoreOp)
@@ -170,9 +169,10 @@ def _raise_descriptor_reduce(b: TileBuilder, op: tt.DescriptorReduceOp) -> Rewri
     if kind in ("inc", "dec") or (is_float and kind in ("and", "or", "xor")):
         raise error_at(op, f"cannot reduce {element_of(value.type)} values with '{kind}'")
     if kind not in ("min", "max"):
-        b.insert(tt.AtomicRMWOp("fadd" if is_float else kind, pointers, value, mask))
+        _insert_in_place_of(b, op, tt.AtomicRMWOp("fadd" if is_float else kind, pointers, value, mask))
     elif not is_float:
-        b.insert(tt.AtomicRMWOp(f"u{kind}" if descriptor.is_unsigned else kind, pointers, value, mask))
+        integer_kind = f"u{kind}" if descriptor.is_unsigned else kind
+        _insert_in_place_of(b, op, tt.AtomicRMWOp(integer_kind, pointers, value, mask))
     else:
         # Floats order as their bits do: as signed integers above zero, and in reverse as unsigned ones below.
         integer = IntegerType(bit_width(value.type))
@@ -180,7 +180,7 @@ def _raise_descriptor_reduce(b: TileBuilder, op: tt.DescriptorReduceOp) -> Rewri
         cells = b.make(tt.BitcastOp, [pointers], with_element(value.type, tt.PointerType(integer)))
         for sign, integer_kind in (("sge", kind), ("slt", "umax" if kind == "min" else "umin")):
             has_sign = b.binary(arith.AndIOp, mask, b.compare(sign, bits, 0))
-            b.insert(tt.AtomicRMWOp(integer_kind, cells, bits, has_sign))
+            _insert_in_place_of(b, op, tt.AtomicRMWOp(integer_kind, cells, bits, has_sign))
     return []
 
 

@@ -22,6 +22,7 @@ from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.tts.views import ViewAccessOp
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.edits import pass_on_attributes
 from tilewright.rewriting.loop_carried import add_slot
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.pointers.evaluation import Evaluator
@@ -170,4 +171,5 @@ def _fit_merged_view(b: TileBuilder, op: Operation) -> Rewritten:
     operands = [view, *(b.reshape(value, shape) if shape_of(value.type) else value for value in values)]
     types = [tile_type(shape, element_of(type)) for type in op.result_types]
     merged = b.insert(op.create(operands=operands, result_types=types, properties=op.properties))
+    pass_on_attributes(op, merged)
     return [b.reshape(new, shape_of(old.type)) for old, new in zip(op.results, merged.results)]

@@ -18,6 +18,7 @@ from tilewright.dialects.traits import MovesElements
 from tilewright.dialects.tt.types import is_plain_pointer
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.edits import in_place_of
 from tilewright.rewriting.loop_carried import add_slot, feed
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import error_at
@@ -205,7 +206,8 @@ def _split_access(b: TileBuilder, op: Operation, split: _Split) -> Rewritten:
     else:
         access = tts.AtomicCASOp(view, *map(in_memory, op.operands[1:]))
     holds_booleans = pointee_of(op.operands[0].type) == i1
-    return [b.compare("ne", found, 0) if holds_booleans else found for found in b.insert(access).results]
+    b.insert(in_place_of(op, access))
+    return [b.compare("ne", found, 0) if holds_booleans else found for found in access.results]
 
 
 _PATTERNS = (

@@ -10,6 +10,7 @@ from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
+from tilewright.rewriting.edits import in_place_of
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.cleanup import remove_dead_code
@@ -91,6 +92,6 @@ def _raise_access(b: TileBuilder, op: tts.LoadOp | tts.StoreOp | tts.GatherOp | 
         if op.mask_dims and mask is None:
             raise error_at(op, "cannot mask a block pointer that does not come straight from a 'tts' op")
     if isinstance(op, (tts.StoreOp, tts.ScatterOp)):
-        return tt.StoreOp(pointers, op.value, mask)
+        return in_place_of(op, tt.StoreOp(pointers, op.value, mask))
     other = op.other and mask and b.splat(op.other, shape_of(pointers.type))
-    return tt.LoadOp(pointers, mask, other)
+    return in_place_of(op, tt.LoadOp(pointers, mask, other))

@@ -11,6 +11,7 @@ from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import bit_width, shape_of, with_element
 from tilewright.dialects.tts.views import ViewAccessOp
 from tilewright.rewriting import TileBuilder, rewrites
+from tilewright.rewriting.edits import in_place_of
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.masks import conjunction
 from tilewright.transforms.pointers.windows import along, repeated
@@ -30,10 +31,10 @@ def respell_access(
     view = view_of(op)
     if view.base is not None and _is_plain(op):
         if strided and view.shape and (structured := _as_structured(b, op, view, indexed)) is not None:
-            return structured
+            return in_place_of(op, structured)
         if offset_type is not None:
-            return _as_unstructured(b, op, view, offset_type)
-    return _as_triton(b, op, view)
+            return in_place_of(op, _as_unstructured(b, op, view, offset_type))
+    return in_place_of(op, _as_triton(b, op, view))
 
 
 def _is_plain(op: Access) -> bool:
