@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -88,6 +89,7 @@ def check_passes(
     """Hold `passes` to the recorded cases in or below `cases`, whose kernels they get at `level`.
 
     Raises `PassError`, naming the first pass after which a kernel no longer gives its recorded values.
+    Warns of a pass that changes none of the kernels.
     """
     from xdsl.passes import ModulePass
 
@@ -102,10 +104,16 @@ def check_passes(
     paths = [Path(path) for path in ([cases] if isinstance(cases, str | os.PathLike) else cases)]
     if not paths:
         raise Error("there is no case to hold the passes to")
+    idle = set(range(len(pipeline) - len(passes), len(pipeline)))
     for folder in find_cases(paths):
         verdict = bisect(parse(folder / KERNEL_FILE), pipeline, read_case(folder))
         if verdict.faults or verdict.unchecked:
             raise (PassError if verdict.culprit or verdict.unchecked else Error)(f"{folder}: {verdict}")
+        idle.intersection_update(verdict.idle)
+    for position in sorted(idle):
+        logging.getLogger("tilewright").warning(
+            "warning: %s changed none of the kernels, so these cases do not test it", pipeline[position].name
+        )
 
 
 def pointer(array: np.ndarray) -> np.ndarray:

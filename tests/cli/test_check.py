@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from support.commands import refusal, run
+from support.corpus import ROOT
 from support.engines import each_engine
 from support.recorded import EXAMPLE
 from xdsl.passes import ModulePass
@@ -15,7 +16,7 @@ from xdsl.transforms.common_subexpression_elimination import CommonSubexpression
 
 import tilewright
 from tilewright.dialects.upstream import arith
-from tilewright.targets import Options, find_target
+from tilewright.targets import Options, find_target, named_passes
 from tilewright.transforms.cpu.coalesce import CoalesceLoopsPass
 
 
@@ -112,6 +113,15 @@ def test_users_passes_are_held_to_cases(level):
     tilewright.check_passes([sound], [EXAMPLE], level=level)
     with pytest.raises(tilewright.PassError, match="after subtract-instead"):
         tilewright.check_passes([sound, SubtractInstead(), sound], str(EXAMPLE), level=level)
+
+
+@pytest.mark.parametrize("level", ["tt", "tts"])
+def test_a_pass_that_changes_no_kernel_gets_a_warning(level, caplog):
+    cases = [EXAMPLE, ROOT / "tests/corpus/tutorial/libdevice_asin"]
+    tilewright.check_passes(named_passes("tt-inline,tt-expand-libdevice"), cases, level=level)
+    assert caplog.messages == [
+        "warning: tt-inline changed none of the kernels, so these cases do not test it"
+    ]
 
 
 @pytest.mark.parametrize(("broken", "reason"), [(DropMasks(), "outside the array"), (BreakTypes(), "error:")])

@@ -13,6 +13,7 @@ from tilewright.runtime.introspect import signature_of
 from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.reference import interpret
 from tilewright.runtime.replay import replay
+from tilewright.syntax.printer import print_module
 from tilewright.syntax.verification import require_valid
 
 
@@ -22,6 +23,8 @@ class Verdict(NamedTuple):
     """How many of the passes had been applied when the kernel last ran."""
     faults: Sequence[str] = ()
     """What was wrong then."""
+    idle: Sequence[int] = ()
+    """If all is well, the positions of the passes that changed nothing."""
 
     @property
     def culprit(self) -> ModulePass | None:
@@ -54,18 +57,23 @@ def bisect(module: ModuleOp, passes: Sequence[ModulePass], case: Case) -> Verdic
     signature = signature_of(module)
     if faults := _faults(interpret(module, signature), case):
         return Verdict(passes, 0, faults)
+    idle = []
     for applied, module_pass in enumerate(passes, 1):
+        before = print_module(module, generic=True)
         try:
             require_valid(run_passes(module, [module_pass]))
         except Error as error:
             return Verdict(passes, applied, [str(error)])
+        if print_module(module, generic=True) == before:
+            idle.append(applied - 1)
+            continue
         try:
             kernel = interpret(module, signature)
         except CompileError:
             return Verdict(passes, applied - 1)
         if faults := _faults(kernel, case):
             return Verdict(passes, applied, faults)
-    return Verdict(passes, len(passes))
+    return Verdict(passes, len(passes), idle=idle)
 
 
 def _faults(kernel: Kernel, case: Case) -> list[str]:
