@@ -57,6 +57,13 @@ def test_the_output_is_the_kernel_and_nothing_else(compile_, script):
     assert out.tolist() == [12, 12, 12, 12, 0]
 
 
+@pytest.mark.parametrize(("short", "long"), [("i8", "int8"), ("u16", "uint16"), ("i64", "int64")])
+def test_a_constant_dtype_has_the_spelling_of_an_argument_too(compile_, short, long):
+    outcomes = [compile_(":fill", "--signature", f"*fp32, fp32, {dtype}, 4") for dtype in (short, long)]
+    assert outcomes[0] == outcomes[1]
+    assert outcomes[0].status == 0
+
+
 def test_a_descriptor_s_type_has_commas(compile_):
     status, text, _ = compile_(":clear", "--signature", "tensordesc<fp32[4,8]>")
     assert status == 0

@@ -97,6 +97,8 @@ def _specialise(kernel: Any, signature: str | None) -> Any:
             kind, _, hint = entry.partition(":")
         if parameter.is_constexpr and tl.dtype.is_dtype(entry):
             constants[parameter.name] = tl.dtype(entry)
+        elif parameter.is_constexpr and entry.isalnum() and _is_type(entry):
+            constants[parameter.name] = tl.str_to_ty(entry, None)
         elif parameter.is_constexpr:
             raise Error(f"--signature: {parameter.name} is a constexpr and needs a constant, not {entry!r}")
         elif not _is_type(kind) or hint not in ("", "16"):
