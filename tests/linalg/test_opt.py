@@ -27,6 +27,7 @@ def output_of(*words, stdin=""):
         ['--triton-to-linalg-experimental="enable-make-gather-scatter=false"'],
         ["-pass-pipeline", "builtin.module(triton-to-linalg)", "--mlir-print-debuginfo=false"],
         ["--auto-blockify", "--triton-to-linalg", "-split-input-file"],
+        ["--triton-to-linalg", "-mlir-disable-threading", "--allow-unregistered-dialect=true"],
     ],
     ids=str,
 )
@@ -89,6 +90,25 @@ def test_a_piece_of_a_split_file_keeps_its_lines_and_nothing_is_written(newline,
 )
 def test_bad_passes_and_options(word, reason):
     assert reason in refusal("tilewright-opt", KERNEL, word)
+
+
+OWN_OPS = """tt.func @k(%p: !tt.ptr<f32>) {
+  "npu.fence"() : () -> ()
+  %v = tt.load %p : !tt.ptr<f32>
+  %unused = "npu.gelu"(%v) {unit = #npu.unit<vector>} : (f32) -> !npu.token
+  tt.return
+}"""
+
+
+@pytest.mark.parametrize(
+    "words", [["tilewright-opt", "--triton-to-linalg"], ["xdsl-opt", "-f", "ttir", "-p", "triton-to-linalg"]]
+)
+def test_unregistered_ops_pass_through_if_allowed(words):
+    assert ":2:4: error: unknown op 'npu.fence'" in refusal(*words, stdin=OWN_OPS)
+    text = output_of(*words, "--allow-unregistered-dialect", stdin=OWN_OPS)
+    assert '"npu.fence"()' in text and "{unit = #npu.unit<vector>} : (f32) -> !npu.token" in text
+    mistake = OWN_OPS.replace("npu.fence", "tt.fence")
+    assert "unknown op 'tt.fence'" in refusal(*words, "--allow-unregistered-dialect", stdin=mistake)
 
 
 def test_help_lists_passes_with_their_options():

@@ -14,7 +14,7 @@ from tilewright.dialects import tt
 def _is_pure_kind(kind: type[Operation]) -> bool:
     # xDSL gives some arith ops no memory trait, and division never traps here.
     only_runs_its_body = kind in (tt.MapElementwiseOp, tt.ReduceOp, tt.ScanOp)
-    return has_trait(kind, Arithmetic) or only_runs_its_body or kind.has_trait(NoMemoryEffect)
+    return has_trait(kind, Arithmetic) or only_runs_its_body or has_trait(kind, NoMemoryEffect)
 
 
 def is_pure(op: Operation) -> bool:

@@ -10,9 +10,14 @@ from tilewright.cli.mlir_flags import SWITCHES, mlir_flag_parser, translate_piec
 from tilewright.passes.names import named_passes, pass_class, pass_names, spelled_defaults
 from tilewright.passes.runner import run_passes
 from tilewright.syntax.printer import print_module
-from tilewright.syntax.reader import parse
+from tilewright.syntax.reader import new_context, parse
 from tilewright.timing import timed
 from tilewright.version import VERSION
+
+_SWITCHES = {
+    "--allow-unregistered-dialect": "read ops, types and attributes of unknown dialects, and pass them on",
+    "--mlir-disable-threading": "changes nothing: passes run on one thread",
+}
 
 
 def _as_pipeline(argument: str) -> str:
@@ -53,6 +58,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--pass-pipeline", action="append", default=[], help="as in 'builtin.module(a{option=value},b)'"
     )
+    for switch, help in _SWITCHES.items():
+        parser.add_argument(switch, action="store_true", help=help)
     parser.add_argument("--version", action="version", version=f"%(prog)s {VERSION}")
     return parser
 
@@ -62,7 +69,7 @@ def _run(options: argparse.Namespace) -> None:
     text, name = read_input(options.input)
 
     def optimize(piece: str) -> str:
-        module = run_passes(parse(piece, name), passes)
+        module = run_passes(parse(piece, name, new_context(options.allow_unregistered_dialect)), passes)
         with timed("Output"):
             return print_module(
                 module, locations=options.mlir_print_debuginfo, generic=options.mlir_print_op_generic
@@ -72,5 +79,6 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    options = _parser().parse_args([_as_pipeline(argument) for argument in respell(sys.argv[1:], SWITCHES)])
+    arguments = respell(sys.argv[1:], {*_SWITCHES, *SWITCHES})
+    options = _parser().parse_args([_as_pipeline(argument) for argument in arguments])
     sys.exit(exit_status(lambda: _run(options)))

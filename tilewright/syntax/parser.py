@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnitAttr,
     UnknownLoc,
+    UnregisteredOp,
     VectorType,
 )
 from xdsl.ir import Operation, Region, SSAValue, TypeAttribute
@@ -38,6 +39,8 @@ _NUMBERING = re.compile(r"(?:_[0-9]++)++$")
 _LOOP_HINT = "llvm.loop_annotation"
 """Advice to Triton's own LLVM, in attributes that xDSL cannot hold. It is read and dropped."""
 _GPU_DIALECTS = ("ttg.", "ttng.", "triton_gpu.")
+_COMPLETE_DIALECTS = ("tt.", "tts.")
+"""An unknown op in one of these is a mistake, even where unregistered ops are allowed."""
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]")
 _UNEXPECTED_TYPE = re.compile(r"Unexpected attribute (.*)")
 _AFTER_AN_OP = {
@@ -139,7 +142,8 @@ class TritonParser(Parser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         dialects = self._parser_state.dialect_stack
-        if kind := upstream.op_named(name) or self.ctx.get_optional_op(name, dialect_stack=dialects):
+        kind = upstream.op_named(name) or self.ctx.get_optional_op(name, dialect_stack=dialects)
+        if kind and not (issubclass(kind, UnregisteredOp) and name.startswith(_COMPLETE_DIALECTS)):
             return kind
         self.raise_error(f"unknown op '{name}'", self._text.rfind(name.partition(".")[0], 0, self.pos))
 

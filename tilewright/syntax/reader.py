@@ -21,17 +21,18 @@ from tilewright.syntax.verification import InvalidOp, verify
 from tilewright.timing import timed
 
 
-def _load_dialect(name: str) -> Dialect:
-    return getattr(import_module(f"tilewright.dialects.{name}"), name.upper())
+def _load_dialect(name: str, module: str | None = None) -> Dialect:
+    return getattr(import_module(f"tilewright.dialects.{module or name}"), name.upper())
 
 
 DIALECTS = {name: partial(_load_dialect, name) for name in ("tt", "tts", "cpu", "pto", "ascend")}
 """Ours. Each is imported when the first of its ops is read."""
+_POINTER_DIALECTS = {name: partial(_load_dialect, name, "upstream.ptr") for name in ("ptr", "tptr")}
 
 
-def new_context() -> Context:
-    context = Context()
-    for name, load in (get_all_dialects() | DIALECTS).items():
+def new_context(allow_unregistered: bool = False) -> Context:
+    context = Context(allow_unregistered=allow_unregistered)
+    for name, load in (get_all_dialects() | _POINTER_DIALECTS | DIALECTS).items():
         context.register_dialect(name, load)
     return context
 

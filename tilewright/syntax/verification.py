@@ -101,7 +101,8 @@ def _require_end(region: Region, kind: type[Operation], types: Sequence[Attribut
 
 
 def _verify_more(op: Operation) -> None:
-    require(op.next_op is None or not op.has_trait(IsTerminator), "must be the last op of its block")
+    ends_block = op.has_trait(IsTerminator, value_if_unregistered=False)
+    require(op.next_op is None or not ends_block, "must be the last op of its block")
     if isinstance(op, scf.ForOp):
         require(op.result_types == op.operand_types[3:], "must give the types that it carries")
         _require_end(op.body, scf.YieldOp, op.result_types)

@@ -21,7 +21,8 @@ class TritonToStructuredPass(ModulePass):
     """Write accesses as `tts.load` and `tts.store` where those can say the same, and as `tt` ops elsewhere.
 
     The analysis needs no pre-pass and no unsafe masks: `run_prepass_only` does nothing at all, and
-    `skip_prepass` and `use_unsafe_mask` change nothing.
+    `skip_prepass` and `use_unsafe_mask` change nothing. Nor does `enable_modulo_support`: an axis that wraps
+    is always written as an index, and never as the `shape` of a `tts.make_tptr`.
 
     ```mlir
     %x = tt.load %pointers : tensor<4x!tt.ptr<f32>>
@@ -37,6 +38,7 @@ class TritonToStructuredPass(ModulePass):
     run_prepass_only: bool = False
     skip_prepass: bool = False
     use_unsafe_mask: bool = False
+    enable_modulo_support: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.run_prepass_only:

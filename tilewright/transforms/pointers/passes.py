@@ -14,6 +14,7 @@ from tilewright.transforms.pointers.block_pointers import RAISE_BLOCK_POINTERS, 
 from tilewright.transforms.pointers.refine import refine_views
 from tilewright.transforms.pointers.split import split_pointers
 from tilewright.transforms.pointers.triton_shared_input import raise_triton_shared
+from tilewright.transforms.pointers.untyped import raise_untyped_pointers
 from tilewright.transforms.tile_types import refuse_tensors_without_axes
 from tilewright.transforms.undefined import poison_to_zero, remove_hint
 
@@ -22,7 +23,7 @@ RAISE_POINTERS = PatternSet(remove_hint, poison_to_zero, RAISE_BLOCK_POINTERS, R
 
 @dataclass(frozen=True)
 class RaisePointersPass(ModulePass):
-    """Turn block pointers, descriptors and triton-shared's ops into plain pointers, masks and accesses.
+    """Turn block pointers, descriptors, and triton-shared's and `ptr` ops into plain pointers and accesses.
 
     Atomic loads, stores and polls become volatile loads and exchanges. Barriers go, and poison becomes zero.
 
@@ -41,6 +42,7 @@ class RaisePointersPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         refuse_tensors_without_axes(op)
         raise_triton_shared(op)
+        raise_untyped_pointers(op)
         if apply_patterns(op, RAISE_POINTERS):
             apply_patterns(op, cancel_unpack)
             remove_dead_code(op)
