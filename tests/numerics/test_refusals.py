@@ -13,7 +13,7 @@ def call_of(symbol, operands, result):
     return kernel_text("tt.extern_elementwise", operands, result, 8, properties)
 
 
-ASSEMBLY = 'asm_string = "mov.b32 $0, $1;", constraints = "=r,r", packed_element = 1 : i32, pure = true'
+ASSEMBLY = 'asm_string = "activemask.b32 $0;", constraints = "=r,r", packed_element = 1 : i32, pure = true'
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,10 @@ ASSEMBLY = 'asm_string = "mov.b32 $0, $1;", constraints = "=r,r", packed_element
         (call_of("__nv_nothing", ["f32"], "f32"), "'__nv_nothing', which is not a libdevice function"),
         (call_of("__nv_expf", ["f64"], "f64"), r"as \(f64\) -> f64, but it is \(f32\) -> f32"),
         (call_of("__nv_powf", ["f32"], "f32"), r"but it is \(f32, f32\) -> f32"),
-        (kernel_text("tt.elementwise_inline_asm", ["i32"], "i32", 8, ASSEMBLY), "holds inline assembly"),
+        (
+            kernel_text("tt.elementwise_inline_asm", ["i32"], "i32", 8, ASSEMBLY),
+            "instruction 'activemask.b32'",
+        ),
     ],
     ids=["unknown", "type", "arity", "assembly"],
 )

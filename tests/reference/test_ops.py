@@ -198,7 +198,7 @@ def test_scan_whose_body_branches_and_does_not_commute(engine, reverse):
 
 def test_inline_assembly_is_refused_by_name_and_line(engine):
     text = (
-        'tt.elementwise_inline_asm "mov.b32 $0, $1;"'
+        'tt.elementwise_inline_asm "activemask.b32 $0;"'
         ' {{constraints = "=r,r", packed_element = 1 : i32, pure = true}}'
         ' {0} : {0.type} -> {type} loc("kernel.py":12:3)'
     )

@@ -104,7 +104,7 @@ def test_an_unsupported_op_is_refused_at_its_line(engine):
     @triton.jit
     def kernel(data):
         x = tl.load(data)
-        tl.store(data, tl.inline_asm_elementwise("brev.b32 $0, $1;", "=r,r", [x], tl.int32, True, 1))
+        tl.store(data, tl.inline_asm_elementwise("activemask.b32 $0;", "=r,r", [x], tl.int32, True, 1))
 
     with pytest.raises(tilewright.CompileError, match=r"inline.as") as raised:
         kernel[(1,)](pointer(np.zeros(1, np.int32)))

@@ -6,6 +6,7 @@ from itertools import accumulate
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.dialects import tt
 from tilewright.interpreters.triton.launch import launch, refuse_unsupported
 from tilewright.interpreters.triton.memory import Argument, Buffer
 from tilewright.passes.runner import run_passes
@@ -29,7 +30,7 @@ def interpret(module: ModuleOp, signature: Signature) -> Kernel:
 
 def reference_engine(module: ModuleOp, signature: Signature, *, sanitize: bool = False) -> Engine:
     """`signature` is the kernel's before any pass, since passes take descriptor arguments apart."""
-    function = kernel_of(module)
+    function = kernel_of(_without_assembly(module))
     refuse_unsupported(function)
 
     def engine(grid: Grid, arguments: Arguments, progress: Progress | None) -> None:
@@ -37,6 +38,18 @@ def reference_engine(module: ModuleOp, signature: Signature, *, sanitize: bool =
         launch(function, grid, arguments.values, pointers, print_values, sanitize=sanitize, progress=progress)
 
     return engine
+
+
+def _without_assembly(module: ModuleOp) -> ModuleOp:
+    """The interpreter has no PTX of its own. What the expansion means is held to results from a GPU."""
+    if not any(isinstance(op, tt.ElementwiseInlineAsmOp) for op in module.walk()):
+        return module
+    from tilewright.rewriting import apply_patterns
+    from tilewright.transforms.numerics.ptx.expand import expand_inline_ptx
+
+    expanded = module.clone()
+    apply_patterns(expanded, expand_inline_ptx)
+    return expanded
 
 
 def _pointers(signature: Signature, arguments: Arguments) -> dict[int, Argument]:

@@ -103,7 +103,13 @@ class CPUBackend(BaseBackend):
         return {"triton.language.extra.libdevice": libdevice}
 
     def get_codegen_implementation(self, options: "Options") -> dict[str, Any]:
-        return {"min_dot_size": lambda left, right: (1, 1, 1)}
+        # IR has no type for `float8e4b15`. Triton converts it with inline PTX, which Tilewright expands.
+        from triton.language.extra.cuda import convert_custom_float8_sm80
+
+        return {
+            "min_dot_size": lambda left, right: (1, 1, 1),
+            "convert_custom_types": convert_custom_float8_sm80,
+        }
 
     def pack_metadata(self, metadata: Any) -> tuple[()]:
         return ()

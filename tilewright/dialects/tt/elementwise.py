@@ -294,7 +294,7 @@ class ExternElementwiseOp(IRDLOperation):
 
 @irdl_op_definition
 class ElementwiseInlineAsmOp(IRDLOperation):
-    """A GPU's own assembly. It is read and printed, and no target compiles it."""
+    """A GPU's own assembly. `tt-expand-libdevice` expands PTX that only computes."""
 
     name = "tt.elementwise_inline_asm"
 

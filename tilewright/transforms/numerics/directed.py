@@ -14,10 +14,10 @@ def _step(nearest: Expr, too_low: Expr, too_high: Expr, rounding: str) -> Expr:
     bits = nearest.bits()
     is_negative = has_sign_bit(nearest)
     if rounding == "rz":
-        return where(where(is_negative, too_low, too_high), bits - 1, bits).as_float()
+        return where(where(is_negative, too_low, too_high), bits - 1, bits).as_float(nearest.element)
     if rounding == "ru":
-        return where(too_low, where(is_negative, bits - 1, bits + 1), bits).as_float()
-    return where(too_high, where(is_negative, bits + 1, bits - 1), bits).as_float()
+        return where(too_low, where(is_negative, bits - 1, bits + 1), bits).as_float(nearest.element)
+    return where(too_high, where(is_negative, bits + 1, bits - 1), bits).as_float(nearest.element)
 
 
 def _redirect(nearest: Expr, loss: Expr, rounding: str) -> Expr:
@@ -83,3 +83,7 @@ def from_integer(x: Expr, element: Attribute, rounding: str, *, signed: bool) ->
     less = "slt" if signed else "ult"
     is_past_the_largest = nearest >= 2.0 ** (x.width - signed)
     return _step(nearest, back.compare(less, x), x.compare(less, back) | is_past_the_largest, rounding)
+
+
+def to_whole(x: Expr, rounding: str) -> Expr:
+    return x.math({"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}[rounding])

@@ -124,3 +124,11 @@ def saturating_integer(x: Expr, element: Attribute, *, signed: bool) -> Expr:
     least, bound = integer_range(element, signed=signed)
     inside = where(x < bound, at_least(x, least), 0)
     return where(x >= bound, bound - 1, inside.to(element, signed=signed))
+
+
+def gpu_integer(whole: Expr, element: Attribute, *, signed: bool = True) -> Expr:
+    """As `saturating_integer`, but on a GPU NaN gives zero only where neither type has 64 bits."""
+    result = saturating_integer(whole, element, signed=signed)
+    if 64 not in (whole.width, result.width):
+        return result
+    return where(whole.is_nan(), 1 << result.width - 1, result)

@@ -16,9 +16,9 @@ from tilewright.dialects.shapes import element_of
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
 from tilewright.rewriting.patterns import Rewritten
-from tilewright.syntax.diagnostics import error_at
 from tilewright.transforms.numerics import bessel, bitwise, composed, directed, error_functions, exact, gamma
 from tilewright.transforms.numerics.expression import Expr, at_most, fma, operands_of, where
+from tilewright.transforms.numerics.ptx.expand import expand_inline_ptx
 from tilewright.transforms.numerics.scaled_dot import expand_scaled_dot
 
 Formula = Callable[..., Expr]
@@ -36,14 +36,6 @@ def _math(name: str, x: Expr, *others: Expr) -> Expr:
 
 def _high_word_only(x: Expr) -> Expr:
     return (x.bits() & -1 << 32).as_float()
-
-
-def _to_integer(whole: Expr, element: Attribute, signed: bool = True) -> Expr:
-    """On a GPU, NaN gives zero only where both types have 32 bits."""
-    result = exact.saturating_integer(whole, element, signed=signed)
-    return (
-        where(whole.is_nan(), 1 << result.width - 1, result) if 64 in (whole.width, result.width) else result
-    )
 
 
 def _ilogb(x: Expr) -> Expr:
@@ -72,8 +64,8 @@ _FORMULAS: dict[str, Formula] = {
     "fmod": lambda x, y: x.apply(arith.RemfOp, y),
     "fdim": lambda x, y: where(x <= y, 0, x - y),
     "saturate": lambda x: where(x > 0, at_most(x, 1), 0),
-    "llrint": lambda x: _to_integer(x.math("roundeven"), i64),
-    "llround": lambda x: _to_integer(x.math("round"), i64),
+    "llrint": lambda x: exact.gpu_integer(x.math("roundeven"), i64),
+    "llround": lambda x: exact.gpu_integer(x.math("round"), i64),
     "high_word": lambda x: x.bits() >> 32,
     "low_word": Expr.bits,
     "from_words": lambda high, low: (high.to(i64) << 32 | low.to(i64, signed=False)).as_float(),
@@ -125,8 +117,8 @@ def _convert(function: Function, x: Expr, element: Attribute) -> Expr:
     target = function.result
     rounding = function.rounding
     if target[0] != "f":
-        whole = x.math({"rn": "roundeven", "rz": "trunc", "rd": "floor", "ru": "ceil"}[rounding])
-        return _to_integer(whole, element, signed=target[0] == "i")
+        whole = directed.to_whole(x, rounding)
+        return exact.gpu_integer(whole, element, signed=target[0] == "i")
     if rounding == "rn":
         return x.to(element, signed=source[0] != "u")
     if source[0] == "f":
@@ -155,11 +147,6 @@ def _expand_call(b: TileBuilder, op: tt.ExternElementwiseOp) -> Rewritten:
     return _called(called_function(op, op.symbol.data), operands_of(b, op), element_of(op.result.type)).value
 
 
-@rewrites(tt.ElementwiseInlineAsmOp)
-def _refuse_assembly(b: TileBuilder, op: Operation) -> Rewritten:
-    raise error_at(op, "holds inline assembly, which only a GPU can run")
-
-
 @rewrites(tt.ClampFOp)
 def _expand_clamp(b: TileBuilder, op: tt.ClampFOp) -> Rewritten:
     if op.propagates_nan:
@@ -184,7 +171,7 @@ def _expand_square_root(b: TileBuilder, op: tt.PreciseSqrtOp) -> Rewritten:
 
 LIBDEVICE = PatternSet(
     _expand_call,
-    _refuse_assembly,
+    expand_inline_ptx,
     _expand_clamp,
     _expand_high_product,
     _expand_division,
@@ -195,8 +182,8 @@ LIBDEVICE = PatternSet(
 
 @dataclass(frozen=True)
 class ExpandLibdevicePass(ModulePass):
-    """Replace libdevice calls, `tt.clampf`, `tt.mulhiui`, the precise ops and `tt.dot_scaled` by `arith`,
-    `math` and `tt.dot`. Inline assembly and unknown symbols are refused.
+    """Replace libdevice calls, inline PTX, `tt.clampf`, `tt.mulhiui`, the precise ops and `tt.dot_scaled` by
+    `arith`, `math` and `tt.dot`. Unknown symbols, and PTX that does more than compute, are refused.
 
     ```mlir
     %y = tt.extern_elementwise %x {symbol = "__nv_tanhf", ...} : (f32) -> f32

@@ -64,6 +64,7 @@ FORMATS = {
     "f8E4M3FNUZ": FloatFormat(4, 3, 8, Specials.NAN_MINUS_ZERO),
     "f8E4M3B11FNUZ": FloatFormat(4, 3, 11, Specials.NAN_MINUS_ZERO),
 }
+E2M1 = FloatFormat(2, 1, 1, Specials.NONE)
 _NARROW = FORMATS.keys() - {"f64", "f32"}
 
 

@@ -11,14 +11,14 @@ from tilewright.rewriting import TileBuilder, rewrites
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.numerics.encodings import decode
 from tilewright.transforms.numerics.expression import Expr, Site, where
-from tilewright.transforms.numerics.formats import FORMATS, FloatFormat, Specials
+from tilewright.transforms.numerics.formats import E2M1, FORMATS, FloatFormat, Specials
 
 _FORMATS = {
     "e4m3": FORMATS["f8E4M3FN"],
     "e5m2": FORMATS["f8E5M2"],
     "bf16": FORMATS["bf16"],
     "fp16": FORMATS["f16"],
-    "e2m1": FloatFormat(2, 1, 1, Specials.NONE),
+    "e2m1": E2M1,
     "e2m3": FloatFormat(2, 3, 1, Specials.NONE),
     "e3m2": FloatFormat(3, 2, 3, Specials.NONE),
 }

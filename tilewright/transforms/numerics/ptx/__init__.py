@@ -1,0 +1,1 @@
+"""Inline PTX that only computes, as `arith` and `math`."""
