@@ -101,6 +101,10 @@ def test_a_stride_is_that_of_the_launch():
     assert "32 bytes apart, so it uses 8 of each 64" in profile_of_moving("copy", 8).lines[0].advice
 
 
+def test_an_atomic_reads_and_writes():
+    assert profile_of_moving("atomic").rates.bytes == pytest.approx(3 * 4 * N, rel=0.02)
+
+
 def test_masked_off_elements_are_not_counted():
     rates = profile_of_moving("copy", n=1500).rates
     assert (rates.bytes, rates.operations) == (2 * 4 * 1500, 0)

@@ -85,7 +85,7 @@ def _steering(op: Operation) -> Sequence[SSAValue]:
         return controls(op)
     if isinstance(op, cpu.RampOp):
         return op.dynamic_steps
-    return op.operands if isinstance(op, cpu.LoopOp | cpu.MatmulOp | cpu.MemoizeOp) else ()
+    return op.operands if isinstance(op, cpu.LoopOp | cpu.SegmentOp | cpu.MatmulOp | cpu.MemoizeOp) else ()
 
 
 class _Walk:
@@ -290,13 +290,20 @@ class _Walk:
         upper = [np.maximum(self._get(bound, size), 0) for bound, size in zip(op.upper, op.shape)]
         self._bind(op.indices, [self._draw(bound) for bound in upper])
         elements = weights.runs * prod(upper)
-        segment = op.block.last_op
-        if not isinstance(segment, cpu.SegmentOp):
+        segment = next((inner for inner in op.block.ops if isinstance(inner, cpu.SegmentOp)), None)
+        if segment is None:
             self.block(op.block, _Weights(elements, elements))
             return
         first_in_vectors = next((axis for axis, lanes in enumerate(op.lanes) if lanes > 1), len(upper) - 1)
-        self.block(op.block, weights.times(prod(upper[:first_in_vectors]) * (elements > 0)))
-        vectors = weights.runs * prod(-(-bound // lanes) for bound, lanes in zip(upper, op.lanes))
+        rows = weights.runs * prod(upper[:first_in_vectors]) * (elements > 0)
+        cuts = 0
+        if segment.length is not None:
+            for inner in op.block.ops:
+                self._compute(inner)
+            # A segment ends wherever one that started there would be one step long.
+            cuts = rows * upper[first_in_vectors] * (self._get(segment.length) == 1)
+        self.block(op.block, _Weights(rows + cuts, rows + cuts))
+        vectors = weights.runs * prod(-(-bound // lanes) for bound, lanes in zip(upper, op.lanes)) + cuts / 2
         self.block(segment.body.block, _Weights(vectors, elements, prod(op.lanes)))
 
     def _share_of_misses(self, op: cpu.MemoizeOp, weights: _Weights) -> float:
