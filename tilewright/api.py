@@ -66,11 +66,12 @@ def load(
     *,
     blockify: int = 1,
     arch: Arch | None = None,
-    sanitize: bool = False,
+    sanitize: bool | str = False,
 ) -> Kernel:
     """`source`, ready to launch as `kernel[grid](*arguments)`.
 
     By default Triton IR runs on the `native` engine, or on `reference` to be sanitized, and PTO on `ascend`.
+    `sanitize` may also name the sanitizer's modes: `"strict"`, `"nan"` or `"strict,nan"`.
     """
     from tilewright.targets.driver import load_module
 

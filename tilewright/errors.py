@@ -2,6 +2,7 @@
 
 import linecache
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _LONGEST_QUOTED_LINE = 240
@@ -24,25 +25,49 @@ def _source_line(position: Position) -> str:
     return linecache.getline(position.file, position.line) if is_readable else ""
 
 
+def _diagnostic(severity: str, text: str, position: Position | None, line_text: str | None = None) -> str:
+    if position is None:
+        return f"{severity}: {text}"
+    heading = f"{position}: {severity}: {text}"
+    line = (line_text or _source_line(position)).rstrip()
+    if not line:
+        return heading
+    caret = max(position.column - 1, 0)
+    start = max(caret - _LONGEST_QUOTED_LINE // 2, 0) if len(line) > _LONGEST_QUOTED_LINE else 0
+    return f"{heading}\n{line[start : start + _LONGEST_QUOTED_LINE]}\n{' ' * (caret - start)}^"
+
+
+class Note(NamedTuple):
+    """More about an error, perhaps at another place."""
+
+    text: str
+    position: Position | None = None
+
+    def __str__(self) -> str:
+        return _diagnostic("note", self.text, self.position)
+
+
 class Error(Exception):
     """Something is wrong with the input. Prints as `file:line:column: error: reason`."""
 
-    def __init__(self, reason: str, position: Position | None = None, line_text: str | None = None) -> None:
+    def __init__(
+        self,
+        reason: str,
+        position: Position | None = None,
+        line_text: str | None = None,
+        *,
+        notes: Sequence[Note] = (),
+    ) -> None:
         super().__init__(reason, position, line_text)
         self.reason = reason
         self.position = position
         self.line_text = line_text
+        self.notes = tuple(notes)
 
     def __str__(self) -> str:
-        if self.position is None:
-            return f"error: {self.reason}"
-        heading = f"{self.position}: error: {self.reason}"
-        line = (self.line_text or _source_line(self.position)).rstrip()
-        if not line:
-            return heading
-        caret = max(self.position.column - 1, 0)
-        start = max(caret - _LONGEST_QUOTED_LINE // 2, 0) if len(line) > _LONGEST_QUOTED_LINE else 0
-        return f"{heading}\n{line[start : start + _LONGEST_QUOTED_LINE]}\n{' ' * (caret - start)}^"
+        return "\n".join(
+            [_diagnostic("error", self.reason, self.position, self.line_text), *map(str, self.notes)]
+        )
 
 
 class CompileError(Error):
@@ -59,3 +84,7 @@ class KernelError(Error):
 
 class PassError(Error):
     """A pass changed what a recorded kernel computes."""
+
+
+class KernelWarning(UserWarning):
+    """The sanitizer saw a kernel do what is legal, but usually a bug."""

@@ -24,7 +24,7 @@ def read_input(path: Path) -> tuple[str, str]:
     return read_source(path), str(path)
 
 
-def read_kernel(path: Path, signature: str | None) -> tuple[str, str]:
+def read_kernel(path: Path, signature: str | None, *, asserts: bool = False) -> tuple[str, str]:
     """As `read_input`, but `SCRIPT.py:KERNEL` gives the IR of that `@triton.jit` function."""
     if not names_a_script(path):
         if path.suffix == ".py":
@@ -39,7 +39,7 @@ def read_kernel(path: Path, signature: str | None) -> tuple[str, str]:
     from tilewright.triton_backend.script import script_to_ttir
 
     script, _, kernel = str(path).rpartition(":")
-    return script_to_ttir(Path(script), kernel, signature), str(path)
+    return script_to_ttir(Path(script), kernel, signature, asserts=asserts), str(path)
 
 
 def names_a_script(path: Path) -> bool:

@@ -80,6 +80,13 @@ Sanitize = Annotated[
         "--sanitize", help="Look for stray accesses, races, overflow and unset values (reference engine)."
     ),
 ]
+SanitizeMode = Annotated[
+    str | None,
+    Option(
+        metavar="MODE",
+        help="Sanitize, and: strict (warnings are errors), nan (find what makes a NaN), or strict,nan.",
+    ),
+]
 Signature = Annotated[
     str | None,
     Option(help="For SCRIPT.py:KERNEL, a type or a constant for each parameter, as in '*fp32, i32, 1024'."),
@@ -99,10 +106,10 @@ def _tilewright(
     """Compile, run and check Triton kernels."""
 
 
-def _read(flags: Namespace, file: Path, signature: str | None) -> tuple[str, str]:
+def _read(flags: Namespace, file: Path, signature: str | None, *, asserts: bool = False) -> tuple[str, str]:
     if flags.verify_diagnostics and names_a_script(file):
         raise Error("--verify-diagnostics reads the comments of an IR file, not of a script")
-    return read_kernel(file, signature)
+    return read_kernel(file, signature, asserts=asserts)
 
 
 def _translate(
@@ -154,6 +161,7 @@ def _run(
     blockify: Blockify = 1,
     arch: Chip = None,
     sanitize: Sanitize = False,
+    sanitize_mode: SanitizeMode = None,
     signature: Signature = None,
 ) -> None:
     """Launch a kernel on numbers and .npy files. FILE may also be SCRIPT.py:KERNEL."""
@@ -164,8 +172,8 @@ def _run(
     _refuse_splitting(context.obj)
     refuse_options([str(file), *(arguments or [])])
     sizes = parse_grid(grid)
-    options = Options(blockify=blockify, arch=arch, sanitize=sanitize)
-    text, name = _read(context.obj, file, signature)
+    options = Options(blockify=blockify, arch=arch, sanitize=sanitize_mode or sanitize)
+    text, name = _read(context.obj, file, signature, asserts=bool(options.sanitize))
     with verifying(context.obj, lambda: (text, name)):
         with watching_passes(context.obj):
             kernel = load_module(parse(text, name), engine, options)
@@ -180,6 +188,7 @@ def _check(
     blockify: Blockify = 1,
     arch: Chip = None,
     sanitize: Sanitize = False,
+    sanitize_mode: SanitizeMode = None,
     bisect: Annotated[
         bool, Option("--bisect", help="On a difference, name the first pass after which the values change.")
     ] = False,
@@ -187,7 +196,7 @@ def _check(
     """Replay recorded launches, and compare with their recordings."""
     from tilewright.cli.check import check
 
-    options = Options(blockify=blockify, arch=arch, sanitize=sanitize)
+    options = Options(blockify=blockify, arch=arch, sanitize=sanitize_mode or sanitize)
     _refuse_splitting(context.obj)
     with watching_passes(context.obj):
         passed = check(cases, engine, options, bisect, context.obj)

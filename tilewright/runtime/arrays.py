@@ -45,6 +45,12 @@ def element_strides(array: Any) -> tuple[int, ...]:
     return tuple(array.stride())
 
 
+def byte_strides(array: Any) -> tuple[int, ...]:
+    if isinstance(array, np.ndarray):
+        return array.strides
+    return tuple(stride * array.itemsize for stride in array.stride())
+
+
 def storage_of(array: Any) -> range:
     """The addresses that a pointer to `array` may reach: all of its base."""
     if not isinstance(array, np.ndarray):

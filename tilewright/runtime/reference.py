@@ -1,6 +1,6 @@
 """The `reference` engine: `tt` and `tts`, interpreted."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import accumulate
 
 from xdsl.dialects.builtin import ModuleOp
@@ -8,7 +8,8 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects import tt
 from tilewright.interpreters.triton.launch import launch, refuse_unsupported
-from tilewright.interpreters.triton.memory import Argument, Buffer
+from tilewright.interpreters.triton.memory import Argument, Buffer, View
+from tilewright.interpreters.triton.sanitizer import Sanitizer
 from tilewright.passes.runner import run_passes
 from tilewright.runtime import arrays
 from tilewright.runtime.arguments import Arguments, Grid
@@ -28,14 +29,22 @@ def interpret(module: ModuleOp, signature: Signature) -> Kernel:
     return Kernel(signature, reference_engine(module, signature))
 
 
-def reference_engine(module: ModuleOp, signature: Signature, *, sanitize: bool = False) -> Engine:
-    """`signature` is the kernel's before any pass, since passes take descriptor arguments apart."""
+def reference_engine(
+    module: ModuleOp, signature: Signature, sanitizing: Collection[str] | None = None
+) -> Engine:
+    """`signature` is the kernel's before any pass, since passes take descriptor arguments apart.
+
+    `sanitizing` holds the sanitizer's modes, if it is to be on.
+    """
     function = kernel_of(_without_assembly(module))
     refuse_unsupported(function)
 
     def engine(grid: Grid, arguments: Arguments, progress: Progress | None) -> None:
         pointers = _pointers(signature, arguments)
-        launch(function, grid, arguments.values, pointers, print_values, sanitize=sanitize, progress=progress)
+        sanitizer = None if sanitizing is None else Sanitizer(sanitizing)
+        launch(
+            function, grid, arguments.values, pointers, print_values, sanitizer=sanitizer, progress=progress
+        )
 
     return engine
 
@@ -66,5 +75,7 @@ def _pointers(signature: Signature, arguments: Arguments) -> dict[int, Argument]
         empty = Buffer(storage.start, arrays.bytes_at(range(0)))
         buffer = next((buffers[whole] for whole in buffers if storage and storage.start in whole), empty)
         address = int(arguments.values[places[position]])
-        pointers[places[position]] = Argument(signature.label(position), address, buffer)
+        array = arguments.arrays[position]
+        view = View(address, tuple(array.shape), arrays.byte_strides(array), array.itemsize)
+        pointers[places[position]] = Argument(signature.label(position), address, buffer, view)
     return pointers

@@ -25,7 +25,7 @@ class Options:
 
     blockify: int = 1
     arch: Arch | None = None
-    sanitize: bool = False
+    sanitize: bool | str = False
 
     def __post_init__(self) -> None:
         if self.arch is not None:
@@ -33,8 +33,22 @@ class Options:
         if not isinstance(self.blockify, Integral) or self.blockify < 1:
             raise Error(f"blockify must be a positive integer, not {self.blockify!r}")
         object.__setattr__(self, "blockify", int(self.blockify))
-        if self.sanitize and self.blockify > 1:
+        if sanitizer_modes(self.sanitize) is None:
+            object.__setattr__(self, "sanitize", False)
+        elif self.blockify > 1:
             raise Error("the sanitizer checks programs one by one, so it does not combine with blockify")
+
+
+def sanitizer_modes(setting: object, name: str = "sanitize") -> frozenset[str] | None:
+    """None if the sanitizer is off."""
+    if not setting or setting == "0":
+        return None
+    words = (
+        frozenset(word.strip() for word in setting.split(",")) if isinstance(setting, str) else frozenset()
+    )
+    if not words <= {"1", "strict", "nan"}:
+        raise Error(f"{name} must be 0 or 1, or strict, nan or strict,nan, not {setting!r}")
+    return words
 
 
 def check_choice(what: str, value: object, choices: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from xdsl.passes import ModulePass
 from tilewright.runtime.kernel import Engine
 from tilewright.runtime.reference import reference_engine
 from tilewright.runtime.signature import Signature
-from tilewright.targets.record import Options, Target
+from tilewright.targets.record import Options, Target, sanitizer_modes
 from tilewright.targets.registry import find_target
 
 
@@ -15,7 +15,7 @@ def _pipeline(options: Options) -> list[ModulePass]:
 
 
 def _engine(module: ModuleOp, signature: Signature, options: Options) -> Engine:
-    return reference_engine(module, signature, sanitize=options.sanitize)
+    return reference_engine(module, signature, sanitizer_modes(options.sanitize))
 
 
 REFERENCE = Target("reference", _pipeline, engine=_engine)

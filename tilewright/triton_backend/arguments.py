@@ -89,7 +89,10 @@ def for_engine(signature: Signature, given: Sequence[Any]) -> list[Any]:
             return value
         storage = arrays.storage_of(tensor)
         start = arrays.address_of(tensor) - storage.start if storage else 0
-        return array_in(arrays.bytes_at(storage), start, signature.parameters[position].dtype)
+        array = array_in(arrays.bytes_at(storage), start, signature.parameters[position].dtype)
+        if array.itemsize != tensor.itemsize:
+            return array
+        return np.ndarray(tuple(tensor.shape), array.dtype, array.base, start, arrays.byte_strides(tensor))
 
     return map_tensors(signature, given, convert)
 

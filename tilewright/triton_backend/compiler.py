@@ -9,6 +9,7 @@ from tilewright.errors import CompileError
 from tilewright.forks import forks_delayed
 from tilewright.triton_backend import BACKEND_NAME, BINARY_EXTENSION
 from tilewright.triton_backend.device import KERNEL_SHARED_BYTES
+from tilewright.triton_backend.interpreted import watch_for_the_interpreter
 from tilewright.triton_backend.releases import check_release, concrete
 
 if TYPE_CHECKING:
@@ -18,6 +19,11 @@ TARGET = GPUTarget(BACKEND_NAME, "cpu", 1)
 
 # Under `TRITON_STORE_BINARY_ONLY`, Triton keeps a last stage only if it has the extension of a GPU's.
 _BINARY_ONLY_EXTENSION = "hsaco"
+
+ASSERTING = {"debug": True, "sanitize_overflow": False}
+"""The options for the sanitizer, which tells for itself the overflows that matter from those of a hash."""
+
+watch_for_the_interpreter()
 
 
 @forks_delayed()
@@ -39,6 +45,18 @@ def simplify(module: Any) -> Any:
         add_pass(manager)
     manager.run(module, "make_ttir")
     return module
+
+
+def front_end(source: Any, keywords: dict[str, Any]) -> str:
+    """The Triton IR of an `ASTSource`, as a launch with these options would have it."""
+    from triton._C.libtriton import ir
+
+    backend = CPUBackend(TARGET)
+    options = backend.parse_options(keywords)
+    context = ir.context()
+    ir.load_dialects(context)
+    codegen = backend.get_codegen_implementation(options)
+    return str(simplify(source.make_ir(TARGET, options, codegen, backend.get_module_map(), context)))
 
 
 @forks_delayed()

@@ -16,7 +16,7 @@ from tilewright.runtime.kernel import Runner
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.launcher import Builds
 from tilewright.runtime.native.sharing import Sharing
-from tilewright.targets.record import Options
+from tilewright.targets.record import Options, sanitizer_modes
 from tilewright.triton_backend.arguments import for_engine, quick_converter
 from tilewright.triton_backend.cache import native_binary
 
@@ -32,9 +32,12 @@ def chosen_engine() -> Choice:
     return getenv("TILEWRIGHT_ENGINE"), getenv("TILEWRIGHT_SANITIZE")
 
 
+def is_sanitized(choice: Choice) -> bool:
+    return sanitizer_modes(choice[1], "TILEWRIGHT_SANITIZE") is not None
+
+
 def is_native(choice: Choice) -> bool:
-    engine, sanitize = choice
-    return sanitize in (None, "", "0") and engine in (None, "", "native")
+    return not is_sanitized(choice) and choice[0] in (None, "", "native")
 
 
 def warm_up(kernel_hash: str, text: str, blockify: int) -> None:
@@ -51,15 +54,13 @@ def load_runner(kernel_hash: str, text: str, blockify: int, choice: Choice) -> R
 @instrumented()
 def _load(text: str, blockify: int, choice: Choice) -> Runner:
     engine, sanitize = choice
-    if sanitize not in (None, "", "0", "1"):
-        raise Error(f"TILEWRIGHT_SANITIZE must be 0 or 1, not {sanitize!r}")
     if is_native(choice):
         return _native_runner(Builds(partial(_binary, text, blockify)))
     from tilewright.syntax.reader import parse
     from tilewright.targets.driver import choose_engine, load_module
 
     # The sanitizer looks at the programs as they were written, one by one.
-    options = Options(sanitize=True) if sanitize == "1" else Options(blockify=blockify)
+    options = Options(sanitize=sanitize or "") if is_sanitized(choice) else Options(blockify=blockify)
     try:
         target = choose_engine(engine or None, options)
     except Error as error:

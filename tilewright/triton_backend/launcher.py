@@ -9,7 +9,8 @@ from tilewright.profiling import launches
 from tilewright.runtime.arguments import check_grid
 from tilewright.runtime.kernel import Runner
 from tilewright.triton_backend.arguments import flattener
-from tilewright.triton_backend.engines import Choice, chosen_engine, is_native, load_runner
+from tilewright.triton_backend.assertions import with_assertions
+from tilewright.triton_backend.engines import Choice, chosen_engine, is_native, is_sanitized, load_runner
 
 Hook = Callable[[Any], None] | None
 
@@ -18,8 +19,8 @@ class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._flatten = flattener(source)
         self._name = metadata.name
-        self._hash = metadata.hash
-        self._blockify = metadata.auto_blockify_size
+        self._source = source
+        self._metadata = metadata
         self._runners: dict[Choice, Runner] = {}
 
     def __call__(
@@ -54,10 +55,11 @@ class Launcher:
             exit_hook(launch_metadata)
 
     def _load(self, text: str, choice: Choice) -> Runner:
+        if is_sanitized(choice):
+            text = with_assertions(self._source, self._metadata, text)
+        blockify = self._metadata.auto_blockify_size
         if (log := launches.active) is None:
-            return load_runner(self._hash, text, self._blockify, choice)
+            return load_runner(self._metadata.hash, text, blockify, choice)
         with log.compiling(self._name):
-            run = load_runner(self._hash, text, self._blockify, choice)
-        return log.watched(
-            self._name, run, launches.Source(text, self._blockify) if is_native(choice) else None
-        )
+            run = load_runner(self._metadata.hash, text, blockify, choice)
+        return log.watched(self._name, run, launches.Source(text, blockify) if is_native(choice) else None)

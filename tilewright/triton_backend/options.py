@@ -36,7 +36,7 @@ class Options:
 
     auto_blockify_size: int = 1
     debug: bool = False
-    sanitize_overflow: bool = False
+    sanitize_overflow: bool = True
     ir_override: str | None = None
     num_warps: int = 4
     warp_size: int = 1
@@ -54,6 +54,8 @@ class Options:
         given = {name: value for name, value in keywords.items() if value is not None}
         options = cls(**{field.name: given[field.name] for field in fields(cls) if field.name in given})
         vars(options).update({name: given.get(name, default) for name, default in _IGNORED.items()})
+        # Its assertions are dropped without `debug`, but only after the front end has spent time on them.
+        options.sanitize_overflow = bool(options.sanitize_overflow and options.debug)
         size = options.auto_blockify_size
         if not isinstance(size, int) or size < 1:
             raise CompileError(f"auto_blockify_size must be a positive integer, not {size!r}")

@@ -12,28 +12,24 @@ from unittest import mock
 
 import triton.language as tl
 from triton import knobs
-from triton._C.libtriton import ir
 from triton.compiler import ASTSource, CompilationError
 from triton.runtime import JITFunction, KernelInterface
 
 from tilewright.errors import CompileError, Error, Position
-from tilewright.triton_backend.compiler import TARGET, CPUBackend, simplify
+from tilewright.triton_backend.compiler import ASSERTING, CPUBackend, front_end
 
 # Commas inside brackets, as in a descriptor's block shape or a constant tuple, separate nothing.
 _SEPARATOR = re.compile(r",(?![^\[(]*[\])])")
 
 
-def script_to_ttir(script: Path, name: str, signature: str | None) -> str:
+def script_to_ttir(script: Path, name: str, signature: str | None, *, asserts: bool = False) -> str:
     """`signature` has an entry for each parameter: a type such as `*fp32` or `i32:16`, or a constant."""
-    backend = CPUBackend(TARGET)
-    options = backend.parse_options({"debug": knobs.runtime.debug})
     kernel = _find_kernel(script, name)
     source = _specialise(kernel, signature)
-    context = ir.context()
-    ir.load_dialects(context)
-    codegen = backend.get_codegen_implementation(options)
     try:
-        return str(simplify(source.make_ir(TARGET, options, codegen, backend.get_module_map(), context)))
+        return front_end(
+            source, ASSERTING if asserts and not knobs.runtime.debug else {"debug": knobs.runtime.debug}
+        )
     except CompilationError as error:
         raise _front_end_error(kernel, error) from None
 

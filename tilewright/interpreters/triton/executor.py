@@ -13,6 +13,7 @@ from xdsl.dialects import cf, scf
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator, SymbolTable
 
+from tilewright.analysis.flow import terminator
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
 from tilewright.interpreters.triton import (
@@ -22,12 +23,15 @@ from tilewright.interpreters.triton import (
     elementwise,
     marks,
     movement,
+    nonfinite,
     tiles,
     views,
 )
 from tilewright.interpreters.triton.machine import Machine
+from tilewright.interpreters.triton.overflow import check_control
 from tilewright.interpreters.triton.scheduler import Pause, Running
 from tilewright.interpreters.triton.values import Action, Value, result_dtype, unsigned
+from tilewright.interpreters.triton.variables import Activation
 from tilewright.syntax.diagnostics import error_at
 
 _ITERATIONS_PER_TURN = 256
@@ -81,20 +85,25 @@ class Function:
         self.is_elementwise = self._is_elementwise(op.regions[0])
         callees[op] = self
 
-    def __call__(self, arguments: Sequence[Value]) -> Running[Sequence[Value]]:
-        return self._body([None] * len(self._slots), arguments)
+    def __call__(self, arguments: Sequence[Value], call: Operation | None = None) -> Running[Sequence[Value]]:
+        frame = [None] * len(self._slots)
+        stack = self._machine.stack
+        stack.append(Activation(call, self._slots, frame))
+        results = yield from self._body(frame, arguments)
+        stack.pop()
+        return results
 
     def _slots_of(self, values: Sequence[SSAValue]) -> list[int]:
         return [self._slots.setdefault(value, len(self._slots)) for value in values]
 
     def _block(self, block: Block) -> _Block:
-        *body, terminator = block.ops
-        if terminator.successors and not isinstance(terminator, cf.BranchOp | cf.ConditionalBranchOp):
-            raise error_at(terminator, "is not supported by the reference engine")
+        *body, last = block.ops
+        if last.successors and not isinstance(last, cf.BranchOp | cf.ConditionalBranchOp):
+            raise error_at(last, "is not supported by the reference engine")
         steps = [
             _Step(*self._action(op), self._slots_of(op.operands), self._slots_of(op.results)) for op in body
         ]
-        return _Block(self._slots_of(block.args), steps, terminator, self._slots_of(terminator.operands))
+        return _Block(self._slots_of(block.args), steps, last, self._slots_of(last.operands))
 
     def _region(self, region: Region) -> Runner:
         blocks = {block: self._block(block) for block in region.blocks}
@@ -117,6 +126,7 @@ class Function:
                 values = [frame[slot] for slot in block.passed]
                 branch = block.terminator
                 if isinstance(branch, cf.ConditionalBranchOp):
+                    check_control(self._machine, branch, values[:1])
                     end = 1 + len(branch.then_arguments)
                     target, values = (
                         (branch.then_block, values[1:end]) if values[0] else (branch.else_block, values[end:])
@@ -138,14 +148,25 @@ class Function:
             return self._RUNNERS[op.name](self, op), True
         if op.name in elementwise.RULES:
             action = elementwise.RULES[op.name](op, self._machine)
-            return marks.elementwise_marks(op, action, scalars_overflow=bool(self._machine.sanitizer)), False
+            action = marks.elementwise_marks(op, action, sanitizes=bool(self._machine.sanitizer))
+            return action if op.name == "arith.select" else self._following_nonfinite(op, action), False
         if op.name in movement.RULES:
             action = movement.RULES[op.name](op, self._machine)
             return marks.moving_marks(action, movement.moved_operands(op)), False
         if op.name not in _OTHER_RULES:
             raise error_at(op, "is not supported by the reference engine")
         action = _OTHER_RULES[op.name](op, self._machine)
-        return marks.dot_marks(action) if op.name.startswith("tt.dot") else action, False
+        if op.name.startswith("tt.dot"):
+            action = self._following_nonfinite(op, marks.dot_marks(action))
+        return action, False
+
+    def _following_nonfinite(self, op: Operation, action: Action) -> Action:
+        sanitizer = self._machine.sanitizer
+        return (
+            nonfinite.following(op, action, self._machine)
+            if sanitizer and sanitizer.follows_nonfinite
+            else action
+        )
 
     def _callee(self, call: Value) -> "Function":
         function = SymbolTable.lookup_symbol(call, call.callee)
@@ -159,12 +180,13 @@ class Function:
 
     def _call(self, op: Operation) -> Runner:
         callee = self._callee(op)
-        return lambda frame, arguments: callee(arguments)
+        return lambda frame, arguments: callee(arguments, op)
 
     def _if(self, op: scf.IfOp) -> Runner:
         then, otherwise = (self._region(region) if region.blocks else None for region in op.regions)
 
         def run(frame: Frame, operands: Sequence[Value]) -> Running[Sequence[Value]]:
+            check_control(self._machine, op, operands)
             branch = then if operands[0] else otherwise
             return (yield from branch(frame, ())) if branch else ()
 
@@ -174,6 +196,7 @@ class Function:
         body = self._region(op.body)
 
         def run(frame: Frame, operands: Sequence[Value]) -> Running[Sequence[Value]]:
+            check_control(self._machine, op, operands[:3])
             start, stop, step = map(int, operands[:3])
             carried = operands[3:]
             counter = operands[0].dtype.type
@@ -190,6 +213,7 @@ class Function:
     def _while(self, op: scf.WhileOp) -> Runner:
         before = self._region(op.before_region)
         after = self._region(op.after_region)
+        test = terminator(op.before_region.block)
         memory = self._machine.memory
 
         def run(frame: Frame, carried: Sequence[Value]) -> Running[Sequence[Value]]:
@@ -198,6 +222,7 @@ class Function:
                 version = memory.version
                 previous = carried
                 condition, *forwarded = yield from before(frame, carried)
+                check_control(self._machine, test, [condition])
                 if not condition:
                     return forwarded
                 carried = yield from after(frame, forwarded)
@@ -250,15 +275,19 @@ class Function:
             combine = partial(combining.reduce, axis=op.axis.value.data)
         dtype = result_dtype(op)
         is_narrow_sum = dtype.itemsize < 4 and [inner.name for inner in region.walk()][:-1] == ["arith.addf"]
+        widened, narrowed = (
+            self._following_nonfinite(op, partial(marks.converted, dtype=each))
+            for each in (np.dtype(np.float32), dtype)
+        )
 
         def run(frame: Frame, operands: Sequence[Value]) -> Running[Sequence[Value]]:
             def body(*arguments: Value) -> Sequence[Value]:
                 return _finish(scalar_body(frame, arguments))
 
             if is_narrow_sum:
-                operands = [marks.converted(x, np.dtype(np.float32)) for x in operands]
+                operands = [*map(widened, operands)]
             results = combine(body if is_elementwise else combining.element_by_element(body), operands)
-            return [marks.converted(x, dtype) for x in results] if is_narrow_sum else results
+            return [*map(narrowed, results)] if is_narrow_sum else results
             yield  # Makes this a generator, though it never pauses.
 
         return run

@@ -15,8 +15,8 @@ from tilewright.interpreters.triton.executor import Function
 from tilewright.interpreters.triton.machine import Machine, Printer
 from tilewright.interpreters.triton.marks import marked
 from tilewright.interpreters.triton.memory import Argument, Memory
-from tilewright.interpreters.triton.sanitizer import Sanitizer, SanitizerError
-from tilewright.interpreters.triton.scheduler import run_grid
+from tilewright.interpreters.triton.sanitizer import Sanitizer
+from tilewright.interpreters.triton.scheduler import Running, run_grid
 from tilewright.interpreters.triton.tiles import number_as
 from tilewright.interpreters.triton.values import Value, dtype_of
 
@@ -34,11 +34,10 @@ def launch(
     pointers: dict[int, Argument],
     print_values: Printer,
     *,
-    sanitize: bool,
+    sanitizer: Sanitizer | None,
     progress: Callable[[float], None] | None,
 ) -> None:
     """Run `kernel` on flat `values`. `pointers` says, by their places, where the addresses may reach."""
-    sanitizer = Sanitizer() if sanitize else None
     machine = Machine(grid, print_values, Memory(pointers), sanitizer)
     remaining = enumerate(values)
     group = kernel.attributes.get("auto_blockify_size")
@@ -47,19 +46,22 @@ def launch(
         arguments = [
             _argument(kernel, parameter, remaining, machine) for parameter in kernel.regions[0].blocks[0].args
         ]
+
+        def program() -> Running[None]:
+            yield from function(arguments)
+            del machine.stacks[machine.program_id]
+            if sanitizer:
+                sanitizer.births.pop(machine.program_id, None)
+
+        failure = None
         try:
-            run_grid(
-                machine,
-                lambda: function(arguments),
-                group.value.data if isinstance(group, IntegerAttr) else 1,
-                progress,
-            )
-        except KernelError:
-            # What was found on the way comes first: it is likely to be the cause.
-            if not (sanitizer and sanitizer.findings):
+            run_grid(machine, program, group.value.data if isinstance(group, IntegerAttr) else 1, progress)
+        except KernelError as error:
+            if not sanitizer:
                 raise
-    if sanitizer and sanitizer.findings:
-        raise SanitizerError(list(sanitizer.findings.values()))
+            failure = error
+    if sanitizer:
+        sanitizer.conclude(failure)
 
 
 def _argument(

@@ -5,6 +5,7 @@ import mmap
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,12 +28,45 @@ class Buffer:
         return np.ndarray(self.data.size - size + 1, f"u{size}", self.data, strides=(1,))
 
 
+@dataclass(eq=False)
+class View:
+    """The elements of the array that was passed, which may be only some of its storage."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In bytes."""
+    itemsize: int
+
+    def holds(self, addresses: np.ndarray, size: int) -> Any:
+        start, owned = self._bytes
+        first, last = (owned.take(addresses - start + byte, mode="clip") for byte in (0, size - 1))
+        return first & last
+
+    @cached_property
+    def _bytes(self) -> tuple[int, np.ndarray]:
+        """An address, and whether each byte from there on is in an element. The first and last are not."""
+        if 0 in self.shape:
+            return self.address, np.zeros(1, np.bool_)
+        axes = [(size, stride) for size, stride in zip(self.shape, self.strides) if stride]
+        shape, strides = zip(*axes, (self.itemsize, 1))
+        reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
+        below = 1 - sum(reach for reach in reaches if reach < 0)
+        owned = np.zeros(sum(map(abs, reaches)) + 3, np.bool_)
+        np.ndarray(shape, np.bool_, owned, below, strides)[...] = True
+        return self.address - below, owned
+
+    def __str__(self) -> str:
+        return f"shape {self.shape} and strides {tuple(stride // self.itemsize for stride in self.strides)}"
+
+
 class Argument(NamedTuple):
     """A pointer that the launch passed."""
 
     label: str
     address: int
     buffer: Buffer
+    view: View
 
 
 Part = tuple[Buffer, Any, np.ndarray]

@@ -1,17 +1,21 @@
 """One access to memory: every kind of pointer comes down to an address and a mask for each element."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
-from tilewright.errors import KernelError
+from tilewright.dialects import tt
+from tilewright.errors import KernelError, Note
+from tilewright.interpreters.triton import nonfinite
 from tilewright.interpreters.triton.machine import Machine, first_position
 from tilewright.interpreters.triton.marks import any_unset, mark_of, marked, plain
 from tilewright.interpreters.triton.memory import OutOfBounds, Part
+from tilewright.interpreters.triton.overflow import Overflow
 from tilewright.interpreters.triton.sanitizer import Kind
 from tilewright.interpreters.triton.values import Value, unsigned
+from tilewright.interpreters.triton.variables import Index, Trace
 from tilewright.syntax.diagnostics import source_position
 
 
@@ -41,6 +45,7 @@ class Access:
         self._shape = np.shape(targets.addresses)
         self._live = np.full(self._shape, True if targets.mask is None else targets.mask, np.bool_)
         self._addresses = self._of_live(targets.addresses)
+        self._check_mask()
         self._check_overflow()
         self._check_origin()
         try:
@@ -59,9 +64,12 @@ class Access:
 
     def store(self, value: Value) -> None:
         self._check_set(value)
+        self._check_finite(value)
         words = unsigned(self._of_live(value))
         if self._machine.sanitizer:
-            self._check_races(words != unsigned(self._read(self._parts, words.size)), None)
+            changes = words != unsigned(self._read(self._parts, words.size))
+            self._check_races(changes, None)
+            self._check_collisions(words, changes)
         self._machine.memory.write(self._parts, words)
 
     def update(
@@ -69,13 +77,16 @@ class Access:
     ) -> Value:
         """Replace each element in turn by `function` of it and the operands. Gives the old ones."""
         self._check_set(*operands)
+        self._check_finite(operands[-1])
         operands = tuple(map(self._of_live, operands))
         old = np.empty(self._addresses.size, self._dtype)
         changes = np.empty(old.size, np.bool_)
         for turn in _turns(self._addresses):
             parts = self._locate(self._addresses[turn])
             old[turn] = self._read(parts, turn.size)
-            words = unsigned(function(old[turn], *(operand[turn] for operand in operands)))
+            taken = [old[turn], *(operand[turn] for operand in operands)]
+            words = unsigned(function(*taken))
+            self._check_update_is_finite(taken, words.view(self._dtype), turn)
             changes[turn] = words != unsigned(old[turn])
             self._machine.memory.write(parts, words)
         self._check_races(changes, ordering)
@@ -98,41 +109,84 @@ class Access:
         words = self._machine.memory.read(parts, count, self._dtype.itemsize)
         return words != 0 if self._dtype == np.bool_ else words.view(self._dtype)
 
-    def _position_of(self, index: int) -> tuple[int, ...]:
+    def _position_of(self, index: int) -> Index:
         return tuple(map(int, np.argwhere(self._live)[index]))
 
-    def _fault(self, position: tuple[int, ...], predicate: str) -> KernelError:
+    def _place(self, position: Index) -> str:
         origin = mark_of(self._targets.addresses, "origin")
         argument = int(origin[position]) - 1 if origin is not None and origin[position] > 0 else None
         address = int(np.asarray(self._targets.addresses)[position])
-        place = self._machine.memory.describe(address, self._dtype.itemsize, argument)
-        return self._machine.fault(self._op, f"{self._verb} of {place} {predicate}", position)
+        return self._machine.memory.describe(address, self._dtype.itemsize, argument)
 
-    def _report(self, kind: Kind, position: tuple[int, ...], predicate: str) -> None:
-        assert self._machine.sanitizer
-        self._machine.sanitizer.report(kind, self._op, self._fault(position, predicate))
+    @property
+    def _addressing(self) -> list[SSAValue]:
+        """The operands that say where the access goes, and not what it carries."""
+        carried = [getattr(self._op, name, None) for name in ("value", "src", "other")]
+        return [operand for operand in self._op.operands if operand not in carried]
 
-    def _out_of_bounds(self, position: tuple[int, ...]) -> KernelError:
+    def _fault(self, position: Index, predicate: str) -> KernelError:
+        reason = f"{self._verb} of {self._place(position)} {predicate}"
+        return self._machine.fault(self._op, reason, position, self._addressing)
+
+    def _report(
+        self,
+        kind: Kind,
+        position: Index,
+        predicate: str,
+        causes: Sequence[SSAValue] = (),
+        *,
+        notes: Sequence[Note] = (),
+        is_legal: bool = False,
+    ) -> None:
+        reason = f"{self._verb} of {self._place(position)} {predicate}"
+        self._machine.report(
+            kind, self._op, reason, position, causes or self._addressing, notes, is_legal=is_legal
+        )
+
+    def _out_of_bounds(self, position: Index) -> KernelError:
         predicate = "is outside the array"
-        if self._machine.sanitizer:
-            self._report("out of bounds", position, predicate)
+        self._report("out of bounds", position, predicate)
         return self._fault(position, predicate)
 
     def _check_origin(self) -> None:
         if (origin := mark_of(self._targets.addresses, "origin")) is None:
             return
+        addresses = plain(self._targets.addresses)
         for number in np.unique(origin[origin > 0]).tolist():
-            buffer = self._machine.memory.arguments[number - 1].buffer
-            inside = buffer.holds(plain(self._targets.addresses), self._dtype.itemsize)
-            if (outside := self._live & (origin == number) & ~inside).any():
+            *_, buffer, view = self._machine.memory.arguments[number - 1]
+            own = self._live & (origin == number)
+            if (outside := own & ~buffer.holds(addresses, self._dtype.itemsize)).any():
                 raise self._out_of_bounds(first_position(outside))
+            if (outside := own & ~view.holds(addresses, self._dtype.itemsize)).any():
+                predicate = f"is in its storage, but is no element of the array of {view} that was passed"
+                self._report("outside the view", first_position(outside), predicate, is_legal=True)
+
+    def _check_mask(self) -> None:
+        flipped = mark_of(self._targets.mask, "flipped")
+        if flipped is None or not self._machine.is_news("mask overflow", self._op):
+            return
+        position = first_position(np.broadcast_to(flipped, self._shape))
+        overflow = Overflow(self._machine, self._op, [self._op.mask], position)  # type: ignore[attr-defined]
+        predicate = (
+            f"is masked {'on' if self._live[position] else 'off'} only because {overflow.type} overflowed"
+        )
+        self._report(
+            "mask overflow", position, predicate, notes=overflow.notes, is_legal=overflow.may_be_meant
+        )
 
     def _check_overflow(self) -> None:
         if (lost := mark_of(self._targets.addresses, "lost")) is None:
             return
         if self._machine.sanitizer:
-            if (wrapped := self._live & (lost != 0)).any():
-                self._report("offset overflow", first_position(wrapped), "has an offset that overflowed i32")
+            if (wrapped := self._live & (lost != 0)).any() and self._machine.is_news(
+                "offset overflow", self._op
+            ):
+                position = first_position(wrapped)
+                overflow = Overflow(self._machine, self._op, self._op.operands[:1], position)
+                predicate = f"has an offset that overflowed {overflow.type}"
+                # Bytes and halves wrap on purpose too often, as when a table is indexed by a code.
+                is_legal = overflow.type != "i32"
+                self._report("offset overflow", position, predicate, notes=overflow.notes, is_legal=is_legal)
             return
         unbounded = plain(self._targets.addresses) + lost
         for axis in range(lost.ndim):
@@ -158,7 +212,53 @@ class Access:
                 position = first_position(spoiled)
                 load = sanitizer.load_numbered(int(np.broadcast_to(unset, self._shape)[position]))
                 source = f"a masked-off element of the load at {source_position(load)}, which has no `other`"
-                self._report("unset value", position, f"takes {what} from {source}")
+                self._report("unset value", position, f"takes {what} from {source}", self._op.operands)
+
+    def _check_finite(self, value: Value) -> None:
+        if (marks := mark_of(value, "nonfinite")) is not None and (marks := marks * self._live).any():
+            position = first_position(marks == marks.max())
+            nonfinite.report(self._machine, int(marks[position]), self._op, self._place(position))
+
+    def _check_update_is_finite(self, operands: list[Value], new: Value, elements: np.ndarray) -> None:
+        sanitizer = self._machine.sanitizer
+        if not (sanitizer and sanitizer.follows_nonfinite):
+            return
+        if (made := nonfinite.is_made(self._op, operands, new)).any():
+            first = int(made.argmax())
+            predicate = f"adds {operands[1][first]!s} to {operands[0][first]!s}, which gives {new[first]!s}"
+            self._report("not finite", self._position_of(elements[first]), predicate, self._op.operands)
+
+    def _check_collisions(self, words: np.ndarray, changes: np.ndarray) -> None:
+        """Which of the elements at one address wins is not defined."""
+        if not self._machine.is_news("colliding store", self._op):
+            return
+        order = np.argsort(self._addresses, kind="stable")
+        collides = np.diff(self._addresses[order]) == 0
+        earlier, later = order[:-1][collides], order[1:][collides]
+        values = words.view(self._dtype)
+        if (differs := words[earlier] != words[later]).any():
+            first, second = (each[differs.argmax()] for each in (earlier, later))
+            predicate = f"writes {values[second]!s}, where tile element {{}} writes {values[first]!s}"
+        elif changes[later].any() and self._updates(second := later[changes[later].argmax()]):
+            first = earlier[changes[later].argmax()]
+            predicate = "updates the same old value as tile element {}, so one update is lost"
+        else:
+            return
+        predicate = predicate.format(list(self._position_of(first)))
+        self._report(
+            "colliding store", self._position_of(second), predicate, self._op.operands, is_legal=True
+        )
+
+    def _updates(self, index: int) -> bool:
+        """Whether the live element stores what it has computed from a load of its own address."""
+        if not isinstance(self._op, tt.StoreOp):
+            return False
+        trace = Trace(self._op, self._machine.stack)
+        return any(
+            trace.number(element._replace(value=load.ptr)) == self._addresses[index]
+            for element in trace.behind([self._op.value], self._position_of(index))
+            if isinstance(load := element.value.owner, tt.LoadOp)
+        )
 
     def _check_races(self, changes: np.ndarray | None, ordering: Ordering | None) -> None:
         if not self._machine.sanitizer:
@@ -177,7 +277,7 @@ class Access:
                 changes=None if changes is None else changes[elements],
                 is_atomic=ordering is not None,
             )
-            if conflict:
+            if conflict and self._machine.is_news("race", self._op):
                 index, earlier = conflict
                 other = f"the {'write' if earlier.is_write else 'read'} by program {earlier.program_id}"
                 place = source_position(earlier.op)

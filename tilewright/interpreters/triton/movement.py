@@ -56,7 +56,7 @@ def _gather(op: tt.GatherOp, machine: Machine) -> Action:
         size = source.shape[axis]
         if machine.sanitizer and (outside := indices >= size).any():
             reason = f"gather index {indices[outside][0]} is outside an axis of size {size}"
-            machine.sanitizer.report("out of bounds", op, machine.fault(op, reason, first_position(outside)))
+            machine.report("out of bounds", op, reason, first_position(outside), [op.indices])
         return np.take_along_axis(source, np.minimum(indices, size - 1).astype(np.int64), axis)
 
     return action

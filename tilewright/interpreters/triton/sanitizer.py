@@ -1,25 +1,44 @@
 """The findings of a sanitized launch, and the state needed to make them."""
 
-from typing import Literal, NamedTuple
+import warnings
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any, Literal, NamedTuple
 
 from xdsl.ir import Operation
 
-from tilewright.errors import KernelError
-from tilewright.interpreters.triton.races import RaceDetector
+from tilewright.errors import KernelError, KernelWarning
+from tilewright.interpreters.triton.races import ProgramId, RaceDetector
 
-Kind = Literal["out of bounds", "race", "offset overflow", "unset value"]
+Kind = Literal[
+    "out of bounds",
+    "race",
+    "offset overflow",
+    "mask overflow",
+    "control overflow",
+    "unset value",
+    "outside the view",
+    "colliding store",
+    "not finite",
+    "failure",
+]
+
+_shown_warnings: dict[Any, Any] = {}
+"""Python's record, by which a warning that repeats word for word is shown once."""
 
 
 class Finding(NamedTuple):
     kind: Kind
     error: KernelError
+    is_warning: bool = False
 
 
 class SanitizerError(KernelError):
     """Everything that the sanitizer found. Its own reason and position are those of the first finding."""
 
     def __init__(self, findings: list[Finding]) -> None:
-        super().__init__(findings[0].error.reason, findings[0].error.position)
+        first = findings[0].error
+        super().__init__(first.reason, first.position, notes=first.notes)
         self.findings = findings
 
     def __reduce__(self) -> tuple[type, tuple[list[Finding]]]:
@@ -30,19 +49,41 @@ class SanitizerError(KernelError):
 
 
 class Sanitizer:
-    def __init__(self) -> None:
+    def __init__(self, modes: Collection[str] = ()) -> None:
+        self.is_strict = "strict" in modes
+        self.follows_nonfinite = "nan" in modes
         self.races = RaceDetector()
         self.findings: dict[tuple[Kind, Operation], Finding] = {}
+        """Only the first of a kind at an op is kept: loops and other programs repeat it."""
+        self.births: dict[ProgramId, list[Any]] = defaultdict(list)
+        """Of the NaNs and infinities in each running program."""
         self._loads: dict[Operation, int] = {}
 
-    def report(self, kind: Kind, op: Operation, error: KernelError) -> None:
-        """Only the first finding of a kind at an op is kept: loops and other programs repeat it."""
-        self.findings.setdefault(
-            (kind, op), Finding(kind, KernelError(f"{kind}: {error.reason}", error.position))
-        )
+    def conclude(self, failure: KernelError | None) -> None:
+        """Give the warnings, and raise the errors. `failure` is what stopped the launch, if anything did."""
+        errors = []
+        for finding in self.findings.values():
+            if finding.is_warning:
+                _warn(finding.error)
+            else:
+                errors.append(finding)
+        if failure and not errors:
+            raise failure
+        # What was found on the way comes first: it is likely to be the cause.
+        if failure and all(failure.reason not in finding.error.reason for finding in errors):
+            errors.append(Finding("failure", failure))
+        if errors:
+            raise SanitizerError(errors) from None
 
     def number_of(self, load: Operation) -> int:
         return self._loads.setdefault(load, len(self._loads) + 1)
 
     def load_numbered(self, number: int) -> Operation:
         return list(self._loads)[number - 1]
+
+
+def _warn(error: KernelError) -> None:
+    """At the kernel's own line, which Python quotes."""
+    file, line, _ = error.position or ("<kernel>", 0, 0)
+    text = "\n".join([error.reason, *map(str, error.notes)])
+    warnings.warn_explicit(text, KernelWarning, file, line, registry=_shown_warnings)
