@@ -87,11 +87,12 @@ def _report(error: Exception) -> None:
             print(f"{frame.f_code.co_filename}:{line}: note: called from here", file=sys.stderr)
 
 
-def python(arguments: list[str]) -> int:
+def python(arguments: list[str], *, stands_in: bool = True) -> int:
     try:
         program = _prepare(arguments)
-        # It is never ended, as threads and exit handlers outlive the script.
-        stand_in()
+        if stands_in:
+            # It is never ended, as threads and exit handlers outlive the script.
+            stand_in()
         program()
     except Exception as error:
         _report(error)

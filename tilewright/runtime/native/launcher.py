@@ -23,12 +23,17 @@ from tilewright.runtime.native.sharing import Sharing, SharingTest, words_of
 from tilewright.runtime.printing import print_values
 from tilewright.runtime.signature import Parameter
 
-# `%Job` in scheduler.ll: nine words that we set, then six that start as zero, the status first.
-_JOB = "<9Q48x"
+# `%Job` in scheduler.ll: nine words that we set, then six that start as zero, the status first, and one
+# more that we set.
+_JOB = "<9Q48xQ"
 _FORMATS = {"i64": "q", "f64": "d", "f32": "f4x"}
 _STATUS = 9
 _FAILED_PROGRAM = 10
 _PAGE = 4096
+_STRAY_ACCESS = (
+    "error: the kernel {} reached outside its arrays; to see the line, run it with TILEWRIGHT_SANITIZE=1, "
+    "or load it with sanitize=True\n"
+)
 # Less work than this is done sooner than another thread could join in.
 _LEAST_SHARED_WORK = 1 << 17
 _SECONDS_PER_STEP, _LEAST_PROGRAMS_PER_STEP = 0.1, 8
@@ -85,6 +90,8 @@ class Launcher:
         self._prints = any(site.prints for site in binary.sites)
         self._callback = _PRINT(self._print) if self._prints else None
         self._callback_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        self._report = ctypes.create_string_buffer(_STRAY_ACCESS.format(binary.signature.name).encode())
+        self._report_address = ctypes.addressof(self._report)
 
     def run(
         self, grid: Sequence[int], values: Sequence[int | float], progress: Progress | None = None
@@ -118,10 +125,10 @@ class Launcher:
         address = arenas.reserve(threads * distance) if distance else 0
         header = self._entry, self._callback_address, address, distance, threads, pool, openmp, first, end
         try:
-            self._layout.pack_into(job, 0, *header, *grid, *values)
+            self._layout.pack_into(job, 0, *header, self._report_address, *grid, *values)
         except OverflowError:  # `struct` will not round a large number to infinity.
             values = [ctypes.c_float(x).value if at in self._singles else x for at, x in enumerate(values)]
-            self._layout.pack_into(job, 0, *header, *grid, *values)
+            self._layout.pack_into(job, 0, *header, self._report_address, *grid, *values)
         self._launch(job)
         idle_arenas.append(arenas)
         if job[_STATUS]:

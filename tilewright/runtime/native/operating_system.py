@@ -129,6 +129,29 @@ def _may_be_forked() -> bool:
     return not fields or bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
 
 
+# Signals
+
+
+class _SignalAction(ctypes.Structure):
+    _fields_ = [
+        ("handler", ctypes.c_uint64),
+        ("mask", ctypes.c_uint8 * (4 if _IS_MACOS else 128)),
+        ("flags", ctypes.c_int),
+        ("restorer", ctypes.c_uint64),
+    ]
+
+
+_WITH_DETAILS_ON_THE_SIGNAL_STACK = 0x41 if _IS_MACOS else 0x08000004
+
+
+def handle_signal(number: int, function: int) -> int:
+    """Make the native `function` the signal's handler, and give the one that it replaces."""
+    action = _SignalAction(handler=function, flags=_WITH_DETAILS_ON_THE_SIGNAL_STACK)
+    earlier = _SignalAction()
+    _libc.sigaction(number, ctypes.pointer(action), ctypes.pointer(earlier))
+    return earlier.handler
+
+
 # Executable memory
 
 

@@ -16,7 +16,8 @@
   i64,       ; 12 threads at work
   ptr,       ; 13 the launching thread
   ptr,       ; 14 its Python thread state
-  [0 x i64]  ; 15 the kernel's arguments
+  ptr,       ; 15 what to say if the kernel touches a bad address
+  [0 x i64]  ; 16 the kernel's arguments
 }
 
 ; What the kernel sees as %host: `Field` in lowering/llvm/host.py.
@@ -179,7 +180,8 @@ define internal void @work(ptr %job) {
   %taken.at = getelementptr %Job, ptr %job, i64 0, i32 11
   %working.at = getelementptr %Job, ptr %job, i64 0, i32 12
   %launcher.at = getelementptr %Job, ptr %job, i64 0, i32 13
-  %arguments = getelementptr %Job, ptr %job, i64 0, i32 15
+  %report.at = getelementptr %Job, ptr %job, i64 0, i32 15
+  %arguments = getelementptr %Job, ptr %job, i64 0, i32 16
   atomicrmw add ptr %working.at, i64 1 seq_cst
   %kernel = load ptr, ptr %job
   %print = load ptr, ptr %print.at
@@ -203,6 +205,10 @@ define internal void @work(ptr %job) {
   %helpers = sub i64 %threads, 1
   %shares.0 = mul i64 %helpers, 7
   %shares = add i64 %shares.0, 1
+  %key = load i64, ptr @report.key
+  %outer.report = call ptr @pthread_getspecific(i64 %key)
+  %own.report = load ptr, ptr %report.at
+  call i32 @pthread_setspecific(i64 %key, ptr %own.report)
   br label %take
 take:
   %first = load atomic i64, ptr %next.at monotonic, align 8
@@ -232,6 +238,7 @@ record:
   store i64 %id, ptr %failed.at
   br label %leave
 leave:
+  call i32 @pthread_setspecific(i64 %key, ptr %outer.report)
   atomicrmw sub ptr %working.at, i64 1 seq_cst
   br i1 %is.launcher, label %wait, label %done
 ; Only the launching thread can see a signal, so it keeps looking until the others are through.
@@ -288,6 +295,7 @@ declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
 declare ptr @pthread_self()
+declare i32 @pthread_setspecific(i64, ptr)
 declare i32 @pthread_mutex_lock(ptr)
 declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import sys
 from functools import cache
 from importlib.resources import files
@@ -35,15 +36,22 @@ def _thread_count(setting: str | None) -> int:
 
 @cache
 def _library() -> Any:
-    library = link(
-        [compile_object((files(__package__) / "scheduler.ll").read_text("utf-8"), host_cpu())],
-        "launch",
-        "serve",
-        "locks",
+    text = "".join(
+        (files(__package__) / name).read_text("utf-8") for name in ("scheduler.ll", "stray_access.ll")
     )
+    symbols = ["launch", "serve", "locks", "report.key", "earlier.handlers", "on.bad.address"]
+    library = link([compile_object(text, host_cpu())], *symbols)
     # Workers are in this code until the process ends, so it is never unloaded.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    _report_stray_accesses(library)
     return library
+
+
+def _report_stray_accesses(library: Any) -> None:
+    ctypes.CDLL(None).pthread_key_create(ctypes.c_void_p(library["report.key"]), None)
+    for number in (signal.SIGSEGV, signal.SIGBUS):
+        earlier = ctypes.c_uint64.from_address(library["earlier.handlers"] + 8 * number)
+        earlier.value = operating_system.handle_signal(number, library["on.bad.address"])
 
 
 @cache
