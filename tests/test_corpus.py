@@ -72,7 +72,7 @@ def test_sanitizer_reports_just_the_kernels_that_rely_on_unset_elements(folder):
     relies_on_them = bool(replay(read_case(folder), filled))
     kinds = set()
     try:
-        assert_engine_replays(folder, "reference", sanitize=True)
+        assert_engine_replays(folder, "reference", sanitize="strict,nan")
     except SanitizerError as error:
         kinds = {finding.kind for finding in error.findings}
     assert kinds == ({"unset value"} if relies_on_them else set())

@@ -5,6 +5,7 @@ Every pytest session loads this, so without the flag it must import nothing more
 
 import ast
 import inspect
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -56,7 +57,8 @@ def _start(config: pytest.Config, flags: Namespace) -> None:
         undo.enter_context(stand_in())
     except Error as error:
         raise pytest.UsageError(f"--tilewright: {error.reason}") from None
-    if flags.tilewright_sanitize:
+    # The variable may already name a mode.
+    if flags.tilewright_sanitize and os.environ.get("TILEWRIGHT_SANITIZE", "") in ("", "0"):
         undo.enter_context(pytest.MonkeyPatch.context()).setenv("TILEWRIGHT_SANITIZE", "1")
     if flags.tilewright_autotune != "all":
         from tilewright.triton_backend.first_configuration import taking_first_configuration

@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support.commands import refusal
+from support.commands import refusal, run
 
 import tilewright
 
@@ -359,6 +359,21 @@ def test_an_expression_that_two_statements_share_is_no_variable(monkeypatch):
 
     error = report_of(shared, "1", 1, lambda: (zeros(4), 8), monkeypatch)
     assert error.notes[0].text == "where n = 8, i[4] = 4"
+
+
+def test_the_fields_of_a_tuple_are_no_variables(monkeypatch):
+    @triton.jit
+    def paired(p, n):
+        pair = (n + 1, n * 2)
+        tl.store(p + pair[0] * pair[1], 1.0)
+
+    assert report_of(paired, "1", 1, lambda: (zeros(4), 3), monkeypatch).notes[0].text == "where n = 3"
+
+
+def test_a_recorded_case_has_no_views(tmp_path):
+    with tilewright.record(tmp_path):
+        halo_before_a_slice[(1,)](zeros(16)[4:], zeros(4))
+    assert run("tilewright", "check", tmp_path, "--sanitize-mode", "strict").status == 0
 
 
 @triton.jit

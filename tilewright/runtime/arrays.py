@@ -22,6 +22,10 @@ FITTING_ELEMENTS = {name: _fitting_names(name, dtype) for name, dtype in DTYPES.
 _element_names: dict[object, str] = {}
 
 
+class BarePointer(np.ndarray):
+    """Stands for a place in a storage. Its shape says nothing of the view that a program once passed."""
+
+
 def is_array(value: object) -> bool:
     return isinstance(value, np.ndarray) or hasattr(value, "untyped_storage")
 

@@ -49,7 +49,7 @@ def _argument(entry: dict[str, Any], buffers: dict[str, np.ndarray]) -> Any:
         return float(entry["scalar"]) if entry["dtype"] in FLOATS else entry["scalar"]
     dtype, data = DTYPES[entry["dtype"]], buffers[entry["buffer"]]
     start = entry.get("offset", 0) * dtype.itemsize
-    array: np.ndarray = np.ndarray((data.size - start) // dtype.itemsize, dtype, data, start)
+    array = arrays.BarePointer((data.size - start) // dtype.itemsize, dtype, data, start)
     if "shape" in entry:
         return Descriptor(array, entry["shape"], entry["strides"], entry.get("padding", "zero"))
     return array

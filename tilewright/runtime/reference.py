@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from itertools import accumulate
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -76,6 +77,11 @@ def _pointers(signature: Signature, arguments: Arguments) -> dict[int, Argument]
         buffer = next((buffers[whole] for whole in buffers if storage and storage.start in whole), empty)
         address = int(arguments.values[places[position]])
         array = arguments.arrays[position]
-        view = View(address, tuple(array.shape), arrays.byte_strides(array), array.itemsize)
-        pointers[places[position]] = Argument(signature.label(position), address, buffer, view)
+        pointers[places[position]] = Argument(signature.label(position), address, buffer, _view(array))
     return pointers
+
+
+def _view(array: Any) -> View | None:
+    if isinstance(array, arrays.BarePointer):
+        return None
+    return View(arrays.address_of(array), tuple(array.shape), arrays.byte_strides(array), array.itemsize)

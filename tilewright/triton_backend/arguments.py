@@ -58,7 +58,7 @@ def unwrapped(tensor: Any) -> Any:
 
 def array_in(storage: np.ndarray, start: int, dtype: str) -> np.ndarray:
     """The bytes of `storage` from `start` on, as elements of `dtype`."""
-    return np.ndarray((storage.size - start) // DTYPES[dtype].itemsize, DTYPES[dtype], storage, start)
+    return arrays.BarePointer((storage.size - start) // DTYPES[dtype].itemsize, DTYPES[dtype], storage, start)
 
 
 def map_tensors(signature: Signature, given: Sequence[Any], convert: Callable[[Any, int], Any]) -> list[Any]:

@@ -66,7 +66,8 @@ class Argument(NamedTuple):
     label: str
     address: int
     buffer: Buffer
-    view: View
+    view: View | None
+    """None where it is not known, as in a recorded case."""
 
 
 Part = tuple[Buffer, Any, np.ndarray]

@@ -157,7 +157,7 @@ class Access:
             own = self._live & (origin == number)
             if (outside := own & ~buffer.holds(addresses, self._dtype.itemsize)).any():
                 raise self._out_of_bounds(first_position(outside))
-            if (outside := own & ~view.holds(addresses, self._dtype.itemsize)).any():
+            if view and (outside := own & ~view.holds(addresses, self._dtype.itemsize)).any():
                 predicate = f"is in its storage, but is no element of the array of {view} that was passed"
                 self._report("outside the view", first_position(outside), predicate, is_legal=True)
 

@@ -1,7 +1,7 @@
 """Tracing one element back through a running program, to the named variables that it was computed from."""
 
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import prod
@@ -19,7 +19,7 @@ from tilewright.dialects.upstream import arith
 from tilewright.interpreters.triton.marks import mark_of
 from tilewright.interpreters.triton.memory import Memory
 from tilewright.interpreters.triton.values import Value, dtype_of
-from tilewright.syntax.diagnostics import Assignment, assignments
+from tilewright.syntax.diagnostics import Assignment, assignments, source_position
 
 _MOST_VARIABLES = 12
 _UNNAMED = re.compile(r"_|arg\d*")
@@ -100,11 +100,12 @@ class Trace:
         """Each as `name = value`, in the order of the program. The counters of the loops are among them."""
         counters = [loop.body.block.args[0] for loop in _ancestors(self._op) if isinstance(loop, scf.ForOp)]
         order = {op: number for number, op in enumerate(self._op.get_toplevel_object().walk())}
-        named: dict[Assignment, Element] = {}
+        bearers: dict[Assignment, list[Element]] = defaultdict(list)
         for element in self.behind([*values, *counters], place):
             assignment = self._assignment(element, order)
             if assignment and self.number(element) is not None and not self._is_array_argument(element):
-                named.setdefault(assignment, element)
+                bearers[assignment].append(element)
+        named = {assignment: each[0] for assignment, each in bearers.items() if not _is_aggregate(each)}
 
         def rank(entry: tuple[Assignment, Element]) -> tuple[int, int, int]:
             value, _, depth = entry[1]
@@ -158,6 +159,17 @@ class Trace:
 def _hinted(value: SSAValue) -> Assignment | None:
     name = value.name_hint
     return Assignment(name, ()) if name and not _UNNAMED.fullmatch(name) else None
+
+
+def _is_aggregate(elements: Sequence[Element]) -> bool:
+    """Each field of a tuple, or of a block pointer in newer releases, has the name of the whole."""
+
+    def statement(value: SSAValue) -> object:
+        position = source_position(value.owner) if isinstance(value.owner, Operation) else None
+        return position[:2] if position else value.owner
+
+    nearest, *others = (element.value for element in elements)
+    return any(other is not nearest and statement(other) == statement(nearest) for other in others)
 
 
 def _ancestors(op: Operation) -> Iterator[Operation]:
