@@ -2,7 +2,10 @@
 
 import json
 import linecache
+import mmap
 import re
+import subprocess
+import sys
 import textwrap
 
 import numpy as np
@@ -98,7 +101,23 @@ def test_names_the_costliest_line_and_its_cause(kind, options, source, cause):
 
 
 def test_a_stride_is_that_of_the_launch():
-    assert "32 bytes apart, so it uses 8 of each 64" in profile_of_moving("copy", 8).lines[0].advice
+    assert (
+        "32 bytes apart, so a cache line of 64 bytes gives it 8"
+        in profile_of_moving("copy", 8).lines[0].advice
+    )
+
+
+@pytest.mark.parametrize("is_fresh", [False, True])
+def test_fresh_pages_are_a_cause(is_fresh):
+    x = zeros(N)
+    moving.device_caches.clear()
+    with profiling() as log:
+        for _ in range(3):
+            y = tilewright.pointer(np.frombuffer(mmap.mmap(-1, 4 * N), np.float32)) if is_fresh else x
+            moving[(N // BLOCK,)](x, y, x, N, 1, "copy", BLOCK)
+    log.kernels["moving"].groups[0].seconds = [50e-6] * 3
+    remarks = profile_kernel("moving", log.kernels["moving"], FixedLimits()).remarks
+    assert ["page faults" in remark for remark in remarks] == [True] * is_fresh
 
 
 def test_an_atomic_reads_and_writes():
@@ -199,14 +218,15 @@ SCRIPT = """
 
 
 @pytest.fixture
-def script(tmp_path):
+def script(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
     path = tmp_path / "script.py"
     path.write_bytes(textwrap.dedent(SCRIPT).replace("\n", "\r\n").encode("utf-8-sig"))
     return path
 
 
 def test_the_command_passes_arguments_on_and_keeps_the_status(script):
-    status, output, _ = run("tilewright", "profile", script, "--calls", 5, 3)
+    status, output, _ = run("tilewright", "profile", script, "--json", 5, 3)
     assert status == 3
     assert re.search(r"^double +5 +[\d.]+ m?s ", output, re.MULTILINE)
     assert "script.py:8  tl.store(place, 2 * tl.load(place))" in output
@@ -222,8 +242,24 @@ def test_json_in_a_file(script, tmp_path):
 
 
 def test_refusals(script):
-    assert "no such file" in refusal("tilewright", "profile", script.with_name("absent.py"))
+    assert "cannot read" in refusal("tilewright", "profile", script.with_name("absent.py"))
     assert "launched no" in refusal("tilewright", "profile", script, "-n", 0, 0)
+
+
+def test_a_script_that_fails_still_has_its_profile(script):
+    status, output, errors = run("tilewright", "profile", script, "-n", 1, "oops")
+    assert (status, "double" in output, "ValueError" in errors, "cli/" in errors) == (1, True, True, False)
+
+
+@pytest.mark.slow
+def test_a_script_for_a_gpu(torch, tmp_path):
+    script = tmp_path / "script.py"
+    pointer = "tilewright.pointer(np.ones(1 << 16, np.float32))"
+    on_gpu = SCRIPT.replace("import sys", "import sys, torch").replace(pointer, "torch.ones(1 << 16).cuda()")
+    script.write_text(textwrap.dedent(on_gpu))
+    command = [sys.executable, "-c", "from tilewright.cli.main import main; main()", "profile", "--cuda"]
+    output = subprocess.check_output([*command, script, "-n", "2", "0"], text=True, timeout=300)
+    assert re.search(r"^double +2 ", output, re.MULTILINE)
 
 
 def test_launches_appear_in_torch_s_profiler(torch):

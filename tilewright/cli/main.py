@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from tilewright.cli.files import exit_status, names_a_script, read_kernel, write_output
 from tilewright.cli.mlir_flags import mlir_flag_parser, translate_pieces, verifying, watching_passes
+from tilewright.cli.profile import profile_script, with_script_set_apart
 from tilewright.errors import Error
 from tilewright.targets.record import Arch, Options
 from tilewright.targets.registry import UnknownTarget, find_engine, find_target
@@ -228,15 +229,14 @@ def _explain(
 def _profile(
     file: Annotated[Path, Argument(metavar="SCRIPT", help="A Python script that launches kernels.")],
     arguments: Annotated[
-        list[str] | None, Argument(metavar="ARG...", help="For the script. After --, none is ours.")
+        list[str] | None, Argument(metavar="ARG...", help="For the script: all that follows it.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False,
+    cuda: Annotated[bool, Option("--cuda", help="Let the CPU stand in for CUDA in the script.")] = False,
     output: Annotated[Path | None, Option("--output", help="By default standard output.")] = None,
 ) -> None:
     """Run a script, and show each kernel's time, its costliest lines and what would help."""
-    from tilewright.cli.profile import profile_script
-
-    profile_script(file, arguments or [], as_json, output)
+    profile_script(file, arguments or [], as_json, output, cuda)
 
 
 @app.command("python", add_help_option=False)
@@ -250,9 +250,10 @@ def main() -> None:
         from tilewright.cli.python import python
 
         sys.exit(python(sys.argv[2:]))
+    words = with_script_set_apart(sys.argv[1:]) if sys.argv[1:2] == ["profile"] else sys.argv[1:]
     parser = mlir_flag_parser()
     try:
-        flags, others = parser.parse_known_args()
+        flags, others = parser.parse_known_args(words)
     except ArgumentError as error:
         parser.error(str(error))
     sys.exit(exit_status(lambda: app(others, obj=flags)))

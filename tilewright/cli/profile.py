@@ -2,48 +2,47 @@
 
 import dataclasses
 import json
-import runpy
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
-from unittest import mock
 
-from tilewright.cli.files import write_output
+from tilewright.cli.files import STANDARD_STREAM, write_output
 from tilewright.errors import Error
 
 if TYPE_CHECKING:
     from tilewright.profiling.launches import Log
 
 
-def profile_script(script: Path, arguments: Sequence[str], as_json: bool, output: Path | None) -> None:
+def with_script_set_apart(words: list[str]) -> list[str]:
+    """As for `python`, all that follows the script is the script's, even a flag of ours."""
+    start = next((at for at, word in enumerate(words) if word == "--" or word.endswith(".py")), None)
+    return words if start is None or words[start] == "--" else [*words[:start], "--", *words[start:]]
+
+
+def profile_script(
+    script: Path, arguments: Sequence[str], as_json: bool, output: Path | None, stands_in: bool
+) -> None:
     """Run `script` as `python` would. The profile is written however it ends, if it launched a kernel."""
     from tilewright.triton_backend.releases import check_release
 
-    if not script.is_file():
-        raise Error(f"{script}: no such file")
     check_release()
+    from tilewright.cli.python import python
     from tilewright.triton_backend.profiling import profiling
 
+    # The script may change the working directory.
+    destination = output if output is None or str(output) == STANDARD_STREAM else output.absolute()
     with profiling() as log:
         try:
-            _run(script, arguments)
+            status: object = python([str(script), *arguments], stands_in=stands_in)
         except SystemExit as exit:
-            if exit.code:
-                raise
+            status = exit.code
         finally:
             if log.kernels:
-                write_output(output, _profile(log, as_json))
+                write_output(destination, _profile(log, as_json))
+    if status:
+        raise SystemExit(status)
     if not log.kernels:
         raise Error(f"{script} launched no @triton.jit kernel on the cpu back end")
-
-
-def _run(script: Path, arguments: Sequence[str]) -> None:
-    with (
-        mock.patch.object(sys, "path", [str(script.resolve().parent), *sys.path]),
-        mock.patch.object(sys, "argv", [str(script), *arguments]),
-    ):
-        runpy.run_path(str(script), run_name="__main__")
 
 
 def _profile(log: "Log", as_json: bool) -> str:

@@ -59,7 +59,7 @@ def strided(distance: int, size: int, line_bytes: int) -> Cause:
     used = max(line_bytes // distance, 1) * size
     return Cause(
         "strided access",
-        f"Elements lie {distance} bytes apart, so it uses {used} of each {line_bytes} bytes that it fetches. "
+        f"Elements lie {distance} bytes apart, so a cache line of {line_bytes} bytes gives it {used}. "
         "Make the last axis contiguous.",
     )
 

@@ -27,6 +27,7 @@ from tilewright.syntax.diagnostics import source_position
 
 _LINE_BYTES = 64
 _CACHED_BYTES_PER_CYCLE = 32
+_LONGEST_SHUFFLED_STRIDE = 4
 
 # Cycles for one register.
 _SIMPLE = 0.4
@@ -35,7 +36,7 @@ _SHUFFLES = 3
 # Cycles for one element.
 _LONE_ACCESS = 1
 _INTEGER_DIVISION = 6
-_LIBRARY_CALL = 30
+_LIBRARY_CALL = 20
 _ATOMIC = 20
 
 _FLOAT_DIVISIONS = {"arith.divf", "math.sqrt", "math.rsqrt"}
@@ -197,6 +198,12 @@ def _access_cycles(op: cpu.AccessOp, count: Count, registers: float) -> tuple[Ca
     if count.distance is not None and count.distance <= _size(op):
         return causes.MEMORY if in_memory else causes.TILES, registers
     cycles = count.runs * count.lanes * _LONE_ACCESS
+    if (
+        count.is_distance_constant
+        and count.distance
+        and count.distance <= _LONGEST_SHUFFLED_STRIDE * _size(op)
+    ):
+        cycles = registers * count.distance / _size(op)
     if not in_memory:
         return causes.SHUFFLE, cycles
     if count.distance is None:

@@ -45,6 +45,7 @@ class Count:
     lanes: int = 1
     distance: int | None = None
     """For an access, the bytes between neighbouring lanes. None where each has an address of its own."""
+    is_distance_constant: bool = True
     tensor: Tensor | None = None
 
 
@@ -194,6 +195,7 @@ class _Walk:
         for index, stride in op.terms:
             if isinstance(index.owner, cpu.RampOp):
                 step = self._get(index.owner.steps[-1])
+                count.is_distance_constant &= isinstance(step, int)
             else:
                 step = None if _is_vector(index) else 0
             if step is None:

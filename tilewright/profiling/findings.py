@@ -24,6 +24,8 @@ _SHORT_LAUNCH_SECONDS = 20e-6
 _SHORT_PROGRAM_CYCLES = 50
 _LARGE_TILES_BYTES = 1 << 20
 _MANY_BUILDS = 5
+_SECONDS_PER_PAGE_FAULT = 0.5e-6
+_NOTABLE_SHARE = 0.1
 
 
 @dataclass
@@ -129,7 +131,11 @@ def _remarks(
 ) -> Iterator[str]:
     if counts.has_unknown_loops:
         yield "A loop's length depends on data, so there are no rates, and its lines count for one trip."
-    if statistics.median(group.seconds) < _SHORT_LAUNCH_SECONDS:
+    seconds = statistics.median(group.seconds)
+    page_faults = statistics.median_low(group.page_faults)
+    if page_faults * _SECONDS_PER_PAGE_FAULT > _NOTABLE_SHARE * seconds * limits.threads:
+        yield f"A launch meets {page_faults} page faults, as its tensors are new to the process. Reuse them."
+    if seconds < _SHORT_LAUNCH_SECONDS:
         yield "A launch is so short that starting it is much of the time. Give each launch more work."
         return
     if counts.programs < limits.threads:

@@ -1,9 +1,10 @@
 """The log of a profiled process. It keeps the facts that work is counted from, and counts nothing itself."""
 
+import resource
 import threading
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import prod
@@ -49,6 +50,7 @@ class Group:
     words: list[Tensor | int | None]
     """One for each parameter of the kernel at `tts`, from the first launch."""
     seconds: array = field(default_factory=lambda: array("d"))
+    page_faults: array = field(default_factory=lambda: array("q"))
 
 
 @dataclass
@@ -107,26 +109,23 @@ class Log:
         """`run`, with each launch logged. There is no `source` on an engine other than the native one."""
         kernel = self.kernels[name]
         thread = self._thread
-        groups: dict[tuple[Any, ...], array] = {}
-
-        def times_of_new(key: tuple[Any, ...], grid: Grid, given: Sequence[Any]) -> array:
-            if source is None or len(groups) == _MOST_GROUPS:
-                return kernel.other_seconds
-            group = Group(source, grid, [word for value in given for word in _words(value)])
-            kernel.builds += not groups
-            kernel.groups.append(group)
-            return groups.setdefault(key, group.seconds)
+        groups: dict[tuple[Any, ...], Group] = {}
 
         def watched_run(grid: Grid, given: list[Any]) -> None:
             thread.launched = name
             if thread.is_tuning:
                 return run(grid, given)
             key = (grid, *[value for value in given if type(value) is int])
-            if (times := groups.get(key)) is None:
-                times = times_of_new(key, grid, given)
+            if (group := groups.get(key)) is None and source and len(groups) < _MOST_GROUPS:
+                kernel.builds += not groups
+                group = groups[key] = Group(source, grid, [word for value in given for word in _words(value)])
+                kernel.groups.append(group)
+            page_faults = _page_faults()
             started = thread.clock()
             run(grid, given)
-            times.append(thread.clock() - started)
+            (group.seconds if group else kernel.other_seconds).append(thread.clock() - started)
+            if group:
+                group.page_faults.append(_page_faults() - page_faults)
 
         return watched_run
 
@@ -143,6 +142,10 @@ def logging_launches() -> Iterator[Log]:
         yield active
     finally:
         active = None
+
+
+def _page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 def _words(value: Any) -> list[Tensor | int | None]:
