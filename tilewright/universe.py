@@ -32,6 +32,7 @@ PASSES = {
     "cpu-widen-dots": "transforms.cpu.matmuls:WidenDotsPass",
     "cpu-assume-storages": "transforms.cpu.storages:AssumeStoragesPass",
     "cpu-grid-loop": "transforms.cpu.grid:GridLoopPass",
+    "cpu-report-waits": "transforms.cpu.waits:ReportWaitsPass",
     "cpu-order-grid": "transforms.cpu.grid:OrderGridPass",
     "cpu-privatize-atomics": "transforms.cpu.privatize_atomics:PrivatizeAtomicsPass",
     "cpu-pack-matmuls": "transforms.cpu.matmuls:PackMatmulsPass",

@@ -47,6 +47,7 @@ from tilewright.transforms.cpu.transposes import (
     TurnAccessesPass,
 )
 from tilewright.transforms.cpu.vectorize import VectorizePass
+from tilewright.transforms.cpu.waits import ReportWaitsPass
 
 
 def tile_passes(blockify: int = 1) -> list[ModulePass]:
@@ -67,6 +68,7 @@ def cpu_passes(processor: Processor, sharing: Sharing = ()) -> list[ModulePass]:
     return [
         AssumeStoragesPass(sharing),
         GridLoopPass(),
+        ReportWaitsPass(),
         OrderGridPass(),
         PrivatizeAtomicsPass(),
         PackMatmulsPass(processor.lanes, processor.registers, processor.dots, processor.multiplies_by_lane),
@@ -91,7 +93,14 @@ def cpu_passes(processor: Processor, sharing: Sharing = ()) -> list[ModulePass]:
 
 def optimisations() -> list[str]:
     """The passes of `cpu_passes` that a kernel can be built without."""
-    needed = (GridLoopPass, StructuredToCpuPass, ExpandAtomicsPass, PlanArenaPass, InsertPollsPass)
+    needed = (
+        GridLoopPass,
+        ReportWaitsPass,
+        StructuredToCpuPass,
+        ExpandAtomicsPass,
+        PlanArenaPass,
+        InsertPollsPass,
+    )
     passes = cpu_passes(host_cpu().processor)
     return [each.name for each in passes if each.name.startswith("cpu-") and not isinstance(each, needed)]
 

@@ -15,7 +15,7 @@ from tilewright.dialects.cpu.accesses import (
     UnlockOp,
 )
 from tilewright.dialects.cpu.loops import LoopOp, RampOp, ReduceOp, ScanOp, SegmentOp, YieldOp
-from tilewright.dialects.cpu.programs import FenceOp, ForecastOp, PollOp, ProgramOp, ProgramsOp
+from tilewright.dialects.cpu.programs import FenceOp, ForecastOp, PollOp, ProgramOp, ProgramsOp, WaitOp
 from tilewright.dialects.cpu.tiles import ArenaAttr, CopyOp, MatmulOp, MemoizeOp, TransposeOp
 
 __all__ = [
@@ -45,13 +45,14 @@ __all__ = [
     "StoreOp",
     "TransposeOp",
     "UnlockOp",
+    "WaitOp",
     "YieldOp",
 ]
 
 CPU = Dialect(
     "cpu",
     [
-        *(ProgramsOp, ProgramOp, PollOp, FenceOp, ForecastOp),
+        *(ProgramsOp, ProgramOp, PollOp, WaitOp, FenceOp, ForecastOp),
         *(LoopOp, SegmentOp, RampOp, ReduceOp, ScanOp, YieldOp),
         *(GetOp, SetOp, LoadOp, StoreOp, AtomicRMWOp, AtomicCASOp, LockOp, UnlockOp, PrefetchOp),
         *(MatmulOp, TransposeOp, CopyOp, MemoizeOp),

@@ -1,6 +1,6 @@
 """What a kernel knows of its launch, and what it asks of the launcher."""
 
-from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.dialects.builtin import IntegerAttr, i32, i64
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def
 from xdsl.traits import Pure
 
@@ -48,6 +48,16 @@ class PollOp(CpuOp):
     name = "cpu.poll"
 
     work = prop_def(IntegerAttr)
+
+
+@irdl_op_definition
+class WaitOp(CpuOp):
+    """Now and then tells the launcher the count of its loop's trips, and how many of the last were idle."""
+
+    name = "cpu.wait"
+
+    trips = operand_def(i64)
+    idle_trips = operand_def(i64)
 
 
 @irdl_op_definition

@@ -1,4 +1,4 @@
-"""The rules for what running code has to do with its launch: programs, polls, assertions and prints.
+"""The rules for what running code has to do with its launch: programs, polls, waits, assertions and prints.
 
 The kernel's `%arguments` holds words of 64 bits: the grid's three sizes, then one for each argument, in its
 low bytes. Its `%host` holds the words of `Field`, which `scheduler.ll` sets up for each thread of a launch.
@@ -7,6 +7,7 @@ low bytes. Its `%host` holds the words of `Field`, which `scheduler.ll` sets up 
 from enum import IntEnum
 
 from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Operation
 
 from tilewright.dialects import cpu, tt
 from tilewright.lowering.llvm.builder import Builder, Variable
@@ -16,13 +17,15 @@ from tilewright.lowering.llvm.values import Value, constant
 GRID_AXES = 3
 STOPPED = -1
 """What the kernel returns when told to stop. A failed assertion gives its site's number plus one."""
+_IDLE_TRIPS_PER_REPORT = 1 << 12
+_BUSY_TRIPS_PER_REPORT = 1 << 16
 
 
 class Field(IntEnum):
     POLL = 0
     """`i32 (ptr host)`: renews the budget, and gives whether to stop."""
-    PRINT = 1
-    """`i32 (i64 site, i64 program, ptr arguments, ptr operand addresses)`: gives whether to stop."""
+    CALL_BACK = 1
+    """`i32 (i64 site, i64 program, ptr arguments, ptr operand addresses)`: a print or a wait, likewise."""
     BUDGET = 2
     """The work left until the next poll."""
     PROGRAM = 3
@@ -115,7 +118,7 @@ def _forecast(op: cpu.ForecastOp, emitter: Emitter) -> None:
     emitter.values[op.step] = code.select(holds, step, 0)
 
 
-def _site(op: tt.AssertOp | tt.PrintOp, emitter: Emitter) -> int:
+def _site(op: Operation, emitter: Emitter) -> int:
     return emitter.module.sites.setdefault(op, len(emitter.module.sites))
 
 
@@ -130,14 +133,25 @@ emit.register(tt.AssertOp, fail_unless)
 
 
 @emit.register
-def _print(op: tt.PrintOp, emitter: Emitter) -> None:
+def _wait(op: cpu.WaitOp, emitter: Emitter) -> None:
     code = emitter.code
-    addresses = code.stack_slot(f"[{len(op.args)} x ptr]")
-    for position, operand in enumerate(op.args):
+    is_idle = code.compare("sge", emitter.value(op.idle_trips), _IDLE_TRIPS_PER_REPORT // 2)
+    mask = code.select(is_idle, constant(_IDLE_TRIPS_PER_REPORT - 1), _BUSY_TRIPS_PER_REPORT - 1)
+    with code.when(code.compare("eq", code.binary("and", emitter.value(op.trips), mask), 0), is_rare=True):
+        # What a signal handler raises on the way into a callback is lost, so the handlers run first.
+        _ask(code, Field.POLL, HOST)
+        _call_back(op, emitter)
+
+
+@emit.register(tt.PrintOp)
+def _call_back(op: Operation, emitter: Emitter) -> None:
+    code = emitter.code
+    addresses = code.stack_slot(f"[{len(op.operands)} x ptr]")
+    for position, operand in enumerate(op.operands):
         address = value = emitter.value(operand)
         if not isinstance(operand.type, TensorType):
             address = code.stack_slot("i64")
             code.store(code.cast("zext", value, "i8") if value.element == "i1" else value, address)
         code.store(address, code.offset(addresses, 8 * position))
     program = code.load(field(code, Field.PROGRAM), "i64")
-    _ask(code, Field.PRINT, constant(_site(op, emitter)), program, Value("%arguments", "ptr"), addresses)
+    _ask(code, Field.CALL_BACK, constant(_site(op, emitter)), program, Value("%arguments", "ptr"), addresses)

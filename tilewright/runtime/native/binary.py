@@ -3,21 +3,21 @@
 import json
 from collections.abc import Sequence
 from io import BytesIO
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tilewright.errors import Position
 from tilewright.runtime.signature import Signature
 
 
 class Site(NamedTuple):
-    """An assertion or a print in the kernel."""
+    """An assertion, a print or a waiting loop in the kernel."""
 
     text: str
     position: Position | None
     operands: list[tuple[str, list[int], bool]]
     """What is printed: each element type, shape and whether it is signed."""
     hexadecimal: bool
-    prints: bool
+    kind: Literal["assertion", "print", "wait"]
 
 
 class Binary(NamedTuple):

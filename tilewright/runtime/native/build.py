@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tilewright.dialects import tt
+from tilewright.dialects.cpu import WaitOp
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.garbage import collector_paused
 from tilewright.lowering.llvm.kernel import print_kernel
@@ -50,10 +51,12 @@ def compile_binary(lowered: ModuleOp, signature: Signature, cpu: Cpu) -> Binary:
 
 def _site(op: Operation) -> Site:
     if isinstance(op, tt.AssertOp):
-        return Site(op.message.data, source_position(op), [], False, False)
+        return Site(op.message.data, source_position(op), [], False, "assertion")
+    if isinstance(op, WaitOp):
+        return Site("", source_position(op), [], False, "wait")
     assert isinstance(op, tt.PrintOp)
     operands = [
         (dtype_name(element_of(type)), list(shape_of(type)), is_signed)
         for type, is_signed in zip(op.operand_types, op.signs)
     ]
-    return Site(op.prefix.data, source_position(op), operands, bool(op.hex.value.data), True)
+    return Site(op.prefix.data, source_position(op), operands, bool(op.hex.value.data), "print")

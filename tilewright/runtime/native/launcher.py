@@ -5,30 +5,33 @@ import struct
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tilewright.dtypes import DTYPES, FLOATS
+from tilewright.dtypes import FLOATS
 from tilewright.errors import KernelError, LaunchError
 from tilewright.forks import forks_delayed
-from tilewright.runtime import arrays
 from tilewright.runtime.arguments import Arguments, Grid
 from tilewright.runtime.kernel import Engine, Progress
-from tilewright.runtime.native import scheduler
+from tilewright.runtime.native import callbacks, scheduler
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import link
 from tilewright.runtime.native.sharing import Sharing, SharingTest, words_of
-from tilewright.runtime.printing import print_values
+from tilewright.runtime.native.waiting import Waits
 from tilewright.runtime.signature import Parameter
 
-# `%Job` in scheduler.ll: nine words that we set, then six that start as zero, the status first, and one
+# `%Job` in scheduler.ll: ten words that we set, then six that start as zero, the status first, and one
 # more that we set.
-_JOB = "<9Q48xQ"
+_JOB = "<10Q48xQ"
 _FORMATS = {"i64": "q", "f64": "d", "f32": "f4x"}
-_STATUS = 9
-_FAILED_PROGRAM = 10
+_NEXT_PROGRAM = 7
+_END = 8
+_STATUS = 10
+_FAILED_PROGRAM = 11
+_THREADS_AT_WORK = 13
 _PAGE = 4096
 _STRAY_ACCESS = (
     "error: the kernel {} reached outside its arrays; to see the line, run it with TILEWRIGHT_SANITIZE=1, "
@@ -37,7 +40,6 @@ _STRAY_ACCESS = (
 # Less work than this is done sooner than another thread could join in.
 _LEAST_SHARED_WORK = 1 << 17
 _SECONDS_PER_STEP, _LEAST_PROGRAMS_PER_STEP = 0.1, 8
-_PRINT = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64, ctypes.c_int64, *[ctypes.POINTER(ctypes.c_int64)] * 2)
 
 
 class _Arenas:
@@ -61,11 +63,10 @@ class _Arenas:
 
 
 class _LaunchingThread(threading.local):
-    """Both lists are stacks, because a signal handler or a print may launch while a kernel runs."""
+    """The list is a stack, because a signal handler or a print may launch while a kernel runs."""
 
     def __init__(self) -> None:
         self.idle_arenas: list[_Arenas] = []  # Kept, so that their pages stay mapped.
-        self.print_errors: list[BaseException] = []
 
 
 _thread = _LaunchingThread()
@@ -87,9 +88,8 @@ class Launcher:
         self._singles = [at for at, word in enumerate(words) if word == "f32"]
         self._layout = struct.Struct(f"{_JOB}3q" + "".join(_FORMATS.get(word, "q") for word in words))
         self._job_type = ctypes.c_int64 * (self._layout.size // 8)
-        self._prints = any(site.prints for site in binary.sites)
-        self._callback = _PRINT(self._print) if self._prints else None
-        self._callback_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        self._prints = any(site.kind == "print" for site in binary.sites)
+        self._waits = any(site.kind == "wait" for site in binary.sites)
         self._report = ctypes.create_string_buffer(_STRAY_ACCESS.format(binary.signature.name).encode())
         self._report_address = ctypes.addressof(self._report)
 
@@ -102,7 +102,7 @@ class Launcher:
             for position, dtype in self._narrow_floats:
                 values[position] = _bits(values[position], dtype)
         count = -(-prod(grid) // self._binary.group_size)
-        if progress is None:
+        if progress is None or self._waits:
             self._run_range(grid, values, 0, count)
             return
         done, step = 0, _LEAST_PROGRAMS_PER_STEP * scheduler.thread_count()
@@ -123,43 +123,40 @@ class Launcher:
         idle_arenas = _thread.idle_arenas
         arenas = idle_arenas.pop() if idle_arenas else _Arenas()
         address = arenas.reserve(threads * distance) if distance else 0
-        header = self._entry, self._callback_address, address, distance, threads, pool, openmp, first, end
+        # A program that waits would hold up the rest of its range.
+        most = 1 if self._waits else end
+        header = self._entry, callbacks.ADDRESS, address, distance, threads, pool, openmp, first, end, most
         try:
             self._layout.pack_into(job, 0, *header, self._report_address, *grid, *values)
         except OverflowError:  # `struct` will not round a large number to infinity.
             values = [ctypes.c_float(x).value if at in self._singles else x for at, x in enumerate(values)]
             self._layout.pack_into(job, 0, *header, self._report_address, *grid, *values)
-        self._launch(job)
+        if self._prints or self._waits:
+            self._launch_with_callbacks(job, grid)
+        else:
+            self._launch(job)
         idle_arenas.append(arenas)
         if job[_STATUS]:
-            raise self._failure(job[_STATUS], self._program_id(job[_FAILED_PROGRAM], grid))
+            site = self._binary.sites[job[_STATUS] - 1]
+            program_id = self._program_id(job[_FAILED_PROGRAM], grid)
+            raise KernelError(f"assertion failed: {site.text} (program {program_id})", site.position)
+
+    def _launch_with_callbacks(self, job: Any, grid: Sequence[int]) -> None:
+        def new_worker() -> Callable[[], None]:
+            arenas = _Arenas()
+            arenas.reserve(self._arena_distance)
+            return lambda: scheduler.work_in(job, arenas.address)
+
+        waits = Waits(lambda: job[_THREADS_AT_WORK], lambda: job[_END] - job[_NEXT_PROGRAM], new_worker)
+        arguments = ctypes.addressof(job) + struct.calcsize(_JOB)
+        with callbacks.answering(arguments, self._binary.sites, partial(self._program_id, grid=grid), waits):
+            self._launch(job)
 
     def _program_id(self, number: int, grid: Sequence[int]) -> tuple[int, ...]:
         ids = {}
         for axis in self._binary.order:
             number, ids[axis] = divmod(number, grid[axis])
         return ids[0], ids[1], ids[2]
-
-    def _failure(self, status: int, program_id: tuple[int, ...]) -> BaseException:
-        if status < 0:
-            return _thread.print_errors.pop()
-        site = self._binary.sites[status - 1]
-        return KernelError(f"assertion failed: {site.text} (program {program_id})", site.position)
-
-    def _print(self, number: int, program: int, grid: Any, addresses: Any) -> bool:
-        try:
-            site, printed = self._binary.sites[number], []
-            for position, (name, shape, is_signed) in enumerate(site.operands):
-                dtype, start = DTYPES[name], addresses[position]
-                dtype = np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" and not is_signed else dtype
-                memory = arrays.bytes_at(range(start, start + prod(shape) * dtype.itemsize))
-                printed.append(memory.view(dtype).reshape(shape))
-            print_values(site.text, self._program_id(program, grid), printed, site.hexadecimal)
-        except BaseException as error:
-            # It cannot pass through native code, so it is raised after the launch.
-            _thread.print_errors.append(error)
-            return True
-        return False
 
 
 def _words(parameter: Parameter) -> list[str]:

@@ -2,7 +2,7 @@
 
 %Job = type {
   ptr,       ; 0  the kernel
-  ptr,       ; 1  the print callback
+  ptr,       ; 1  the callback
   ptr,       ; 2  the arenas, one for each thread
   i64,       ; 3  the distance between arenas
   i64,       ; 4  threads
@@ -10,20 +10,21 @@
   ptr,       ; 6  OpenMP's GOMP_parallel, if its threads are to be used
   i64,       ; 7  the next program
   i64,       ; 8  the end of the programs
-  i64,       ; 9  what the first kernel call to fail returned
-  i64,       ; 10 the program that failed
-  i64,       ; 11 arenas taken
-  i64,       ; 12 threads at work
-  ptr,       ; 13 the launching thread
-  ptr,       ; 14 its Python thread state
-  ptr,       ; 15 what to say if the kernel touches a bad address
-  [0 x i64]  ; 16 the kernel's arguments
+  i64,       ; 9  the most programs in a range
+  i64,       ; 10 what the first kernel call to fail returned
+  i64,       ; 11 the program that failed
+  i64,       ; 12 arenas taken
+  i64,       ; 13 threads at work
+  ptr,       ; 14 the launching thread
+  ptr,       ; 15 its Python thread state
+  ptr,       ; 16 what to say if the kernel touches a bad address
+  [0 x i64]  ; 17 the kernel's arguments
 }
 
 ; What the kernel sees as %host: `Field` in lowering/llvm/host.py.
 %Host = type {
   ptr,        ; 0 the poll
-  ptr,        ; 1 the print callback
+  ptr,        ; 1 the callback
   i64,        ; 2 the work left until the next poll
   i64,        ; 3 the running program
   ptr,        ; 4 the locks
@@ -47,8 +48,8 @@
 
 ; Called with the GIL. If a signal handler raises, its exception is set on return.
 define void @launch(ptr %job) {
-  %launcher.at = getelementptr %Job, ptr %job, i64 0, i32 13
-  %state.at = getelementptr %Job, ptr %job, i64 0, i32 14
+  %launcher.at = getelementptr %Job, ptr %job, i64 0, i32 14
+  %state.at = getelementptr %Job, ptr %job, i64 0, i32 15
   %self = call ptr @pthread_self()
   store ptr %self, ptr %launcher.at
   %state = call ptr @PyEval_SaveThread()
@@ -165,43 +166,51 @@ woken:
   br label %look
 }
 
-; Takes ranges of programs in rising order, so that a program may wait for an earlier one. Each range is a share
-; of what is left: few at first, and short ones at the end, so that the threads finish together.
+; One of the threads that the job has an arena for.
 define internal void @work(ptr %job) {
-  %host = alloca %Host
-  %print.at = getelementptr %Job, ptr %job, i64 0, i32 1
   %arenas.at = getelementptr %Job, ptr %job, i64 0, i32 2
   %distance.at = getelementptr %Job, ptr %job, i64 0, i32 3
+  %taken.at = getelementptr %Job, ptr %job, i64 0, i32 12
+  %arenas = load ptr, ptr %arenas.at
+  %distance = load i64, ptr %distance.at
+  %number = atomicrmw add ptr %taken.at, i64 1 monotonic
+  %offset = mul i64 %number, %distance
+  %arena = getelementptr i8, ptr %arenas, i64 %offset
+  call void @work_in(ptr %job, ptr %arena)
+  ret void
+}
+
+; Takes ranges of programs in rising order, so that a program may wait for an earlier one. Each range is a share
+; of what is left: few at first, and short ones at the end, so that the threads finish together.
+define void @work_in(ptr %job, ptr %arena) {
+  %host = alloca %Host
+  %callback.at = getelementptr %Job, ptr %job, i64 0, i32 1
   %threads.at = getelementptr %Job, ptr %job, i64 0, i32 4
   %next.at = getelementptr %Job, ptr %job, i64 0, i32 7
   %end.at = getelementptr %Job, ptr %job, i64 0, i32 8
-  %status.at = getelementptr %Job, ptr %job, i64 0, i32 9
-  %failed.at = getelementptr %Job, ptr %job, i64 0, i32 10
-  %taken.at = getelementptr %Job, ptr %job, i64 0, i32 11
-  %working.at = getelementptr %Job, ptr %job, i64 0, i32 12
-  %launcher.at = getelementptr %Job, ptr %job, i64 0, i32 13
-  %report.at = getelementptr %Job, ptr %job, i64 0, i32 15
-  %arguments = getelementptr %Job, ptr %job, i64 0, i32 16
+  %most.at = getelementptr %Job, ptr %job, i64 0, i32 9
+  %status.at = getelementptr %Job, ptr %job, i64 0, i32 10
+  %failed.at = getelementptr %Job, ptr %job, i64 0, i32 11
+  %working.at = getelementptr %Job, ptr %job, i64 0, i32 13
+  %launcher.at = getelementptr %Job, ptr %job, i64 0, i32 14
+  %report.at = getelementptr %Job, ptr %job, i64 0, i32 16
+  %arguments = getelementptr %Job, ptr %job, i64 0, i32 17
   atomicrmw add ptr %working.at, i64 1 seq_cst
   %kernel = load ptr, ptr %job
-  %print = load ptr, ptr %print.at
-  %arenas = load ptr, ptr %arenas.at
-  %distance = load i64, ptr %distance.at
+  %callback = load ptr, ptr %callback.at
+  %most = load i64, ptr %most.at
   %threads = load i64, ptr %threads.at
   %end = load i64, ptr %end.at
   %launcher = load ptr, ptr %launcher.at
   %self = call ptr @pthread_self()
   %is.launcher = icmp eq ptr %self, %launcher
   %host.0 = insertvalue %Host zeroinitializer, ptr @poll, 0
-  %host.1 = insertvalue %Host %host.0, ptr %print, 1
+  %host.1 = insertvalue %Host %host.0, ptr %callback, 1
   %host.2 = insertvalue %Host %host.1, i64 134217728, 2
   %host.3 = insertvalue %Host %host.2, ptr @locks, 4
   %host.4 = insertvalue %Host %host.3, ptr %job, 5
   %host.5 = insertvalue %Host %host.4, i1 %is.launcher, 6
   store %Host %host.5, ptr %host
-  %number = atomicrmw add ptr %taken.at, i64 1 monotonic
-  %offset = mul i64 %number, %distance
-  %arena = getelementptr i8, ptr %arenas, i64 %offset
   %helpers = sub i64 %threads, 1
   %shares.0 = mul i64 %helpers, 7
   %shares = add i64 %shares.0, 1
@@ -217,7 +226,8 @@ take:
   br i1 %is.over, label %leave, label %reserve
 reserve:
   %share = udiv i64 %remaining, %shares
-  %count = call i64 @llvm.umax.i64(i64 %share, i64 1)
+  %allowed = call i64 @llvm.umin.i64(i64 %share, i64 %most)
+  %count = call i64 @llvm.umax.i64(i64 %allowed, i64 1)
   %stop = add i64 %first, %count
   %swap = cmpxchg ptr %next.at, i64 %first, i64 %stop monotonic monotonic
   %is.ours = extractvalue { i64, i1 } %swap, 1
@@ -267,7 +277,7 @@ define internal i32 @poll(ptr %host) {
   %is.launcher.at = getelementptr %Host, ptr %host, i64 0, i32 6
   store i64 134217728, ptr %budget.at
   %job = load ptr, ptr %job.at
-  %status.at = getelementptr %Job, ptr %job, i64 0, i32 9
+  %status.at = getelementptr %Job, ptr %job, i64 0, i32 10
   %status = load atomic i64, ptr %status.at monotonic, align 8
   %is.fine = icmp eq i64 %status, 0
   br i1 %is.fine, label %look, label %stop
@@ -275,7 +285,7 @@ look:
   %is.launcher = load i1, ptr %is.launcher.at
   br i1 %is.launcher, label %signals, label %go.on
 signals:
-  %state.at = getelementptr %Job, ptr %job, i64 0, i32 14
+  %state.at = getelementptr %Job, ptr %job, i64 0, i32 15
   %state = load ptr, ptr %state.at
   call void @PyEval_RestoreThread(ptr %state)
   %raised = call i32 @PyErr_CheckSignals()
@@ -303,3 +313,4 @@ declare i32 @pthread_cond_broadcast(ptr)
 declare i32 @sched_yield()
 declare i32 @usleep(i32)
 declare i64 @llvm.umax.i64(i64, i64)
+declare i64 @llvm.umin.i64(i64, i64)

@@ -39,7 +39,7 @@ def _library() -> Any:
     text = "".join(
         (files(__package__) / name).read_text("utf-8") for name in ("scheduler.ll", "stray_access.ll")
     )
-    symbols = ["launch", "serve", "locks", "report.key", "earlier.handlers", "on.bad.address"]
+    symbols = ["launch", "serve", "work_in", "locks", "report.key", "earlier.handlers", "on.bad.address"]
     library = link([compile_object(text, host_cpu())], *symbols)
     # Workers are in this code until the process ends, so it is never unloaded.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
@@ -58,6 +58,11 @@ def _report_stray_accesses(library: Any) -> None:
 def launch_function() -> Any:
     """Takes a job's address. ctypes raises what a signal handler raised during the launch."""
     return ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_library()["launch"])
+
+
+def work_in(job: object, arena: int) -> None:
+    """Makes this thread one more of those that run a job, until no program is left."""
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(_library()["work_in"])(job, arena)
 
 
 class _Pool:
