@@ -23,7 +23,7 @@ LAYERS = [
     "syntax",
     "dialects",
     "universe",
-    "dtypes errors forks garbage limits processors timing version",
+    "dtypes errors forks garbage limits processors status timing version",
 ]
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 MODULES = {

@@ -13,6 +13,7 @@ from tilewright.cli.files import exit_status, names_a_script, read_kernel, write
 from tilewright.cli.mlir_flags import mlir_flag_parser, translate_pieces, verifying, watching_passes
 from tilewright.cli.profile import profile_script, with_script_set_apart
 from tilewright.errors import Error
+from tilewright.passes.instrumentation import compile_status
 from tilewright.targets.record import Arch, Options
 from tilewright.targets.registry import UnknownTarget, find_engine, find_target
 from tilewright.version import VERSION
@@ -176,7 +177,7 @@ def _run(
     options = Options(blockify=blockify, arch=arch, sanitize=sanitize_mode or sanitize)
     text, name = _read(context.obj, file, signature, asserts=bool(options.sanitize))
     with verifying(context.obj, lambda: (text, name)):
-        with watching_passes(context.obj):
+        with watching_passes(context.obj), compile_status(name):
             kernel = load_module(parse(text, name), engine, options)
         run(kernel, sizes, arguments or [], out)
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from tilewright.cli.expected_errors import Errors, expecting_errors
 from tilewright.errors import Error
-from tilewright.passes.instrumentation import Instrumentation, flag_parser, instrumented
+from tilewright.passes.instrumentation import Instrumentation, compile_status, flag_parser, instrumented
 
 SWITCHES = {
     "--mlir-print-ir-after-all",
@@ -65,7 +65,7 @@ def translate_pieces(flags: Namespace, text: str, name: str, translate: Callable
         pieces = ["module {}" if is_blank(piece) else piece for piece in _pieces(text)]
     outputs = [""] * len(pieces)
     errors = []
-    with watching_passes(flags), verifying(flags, lambda: (text, name)):
+    with watching_passes(flags), verifying(flags, lambda: (text, name)), compile_status(name):
         for number, piece in enumerate(pieces):
             try:
                 outputs[number] = translate(piece)

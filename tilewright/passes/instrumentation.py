@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from tilewright.errors import Error
+from tilewright.status import status
 from tilewright.timing import reporting_times
 
 if TYPE_CHECKING:
@@ -105,6 +106,11 @@ def instrumented(asked: Instrumentation | None = None) -> Iterator[None]:
             raise Error(f"--mlir-print-ir-after: there is no pass {name!r}")
         # The variable outlives this compile, and may be meant for another.
         logging.getLogger(__name__).warning("warning: %s: no pass %r has run", VARIABLE, name)
+
+
+def compile_status(name: str) -> AbstractContextManager[None]:
+    """A long compile says so on a terminal, unless its passes are being printed there."""
+    return nullcontext() if active.get() or from_environment().is_wanted else status(f"compiling {name}")
 
 
 def _unknown_pass(instrumentation: Instrumentation) -> str | None:

@@ -8,6 +8,7 @@ from triton.compiler import CompiledKernel
 from triton.runtime.jit import JITFunction
 
 from tilewright.forks import forks_delayed
+from tilewright.passes.instrumentation import compile_status
 from tilewright.triton_backend import BACKEND_NAME
 from tilewright.triton_backend.cache import CheckedCacheManager
 from tilewright.triton_backend.levels import Levels
@@ -23,7 +24,14 @@ def install_hooks() -> None:
 @cache
 def _wrap_methods() -> None:
     # Triton's front end holds locks too, and it has no hook that is sure to run when a compile ends.
-    JITFunction._do_compile = forks_delayed()(JITFunction._do_compile)
+    compile = JITFunction._do_compile
+
+    @wraps(compile)
+    def compile_visibly(function: Any, *arguments: Any, **keywords: Any) -> Any:
+        with forks_delayed(), compile_status(function.__name__):
+            return compile(function, *arguments, **keywords)
+
+    JITFunction._do_compile = compile_visibly
 
     # Triton fills `asm` from files, and gives a back end no say in it.
     initialize = CompiledKernel.__init__
