@@ -15,6 +15,7 @@ _ON_VECTORS = (
 )
 _MATH_WEIGHT = 12
 _MOST_WEIGHT_TO_UNROLL = 10
+_MOST_WEIGHT_FOR_A_LINE = 24
 
 
 def weight_of(op: Operation) -> int:
@@ -71,25 +72,29 @@ def vector_shape(loop: cpu.LoopOp, lanes: int) -> tuple[int, ...] | None:
         return None
     if has_whole_vectors_only(loop):
         return (min(length & -length, lanes),) if length % 2 == 0 else None
-    lanes *= _registers_per_step(ops, length // lanes)
+    lanes = _lanes_per_step(ops, length, lanes)
     block = [min(1 << (length - 1).bit_length(), lanes)]
     if not locks and not any(isinstance(op, cpu.ReduceOp | cpu.ScanOp) for op in ops):
         _take_short_axes(loop, ops, block, lanes)
     return tuple(block)
 
 
-def _registers_per_step(ops: list[Operation], vectors: int) -> int:
+def _lanes_per_step(ops: list[Operation], length: int, lanes: int) -> int:
     """Narrow elements fill a register only together. Several sums in flight hide the latency of one."""
+    weight = sum(map(weight_of, ops))
+    # With only four lanes, a step would be mostly its addresses and its branch.
+    least = lanes if lanes > 4 else lanes * (4 if weight <= _MOST_WEIGHT_FOR_A_LINE else 2)
     widths = [
         bit_width(op.values[0].type if op.values else op.results[0].type)
         for op in ops
         if isinstance(op, cpu.AccessOp) and (op.values or op.results)
     ]
     if all(isinstance(op, cpu.AccessOp | arith.ConstantOp | arith.CmpiOp | arith.MuliOp) for op in ops):
-        return 32 // min(max(max(widths, default=32), 8), 32)
-    if any(isinstance(op, cpu.ReduceOp) for op in ops) and sum(map(weight_of, ops)) <= _MOST_WEIGHT_TO_UNROLL:
-        return 4 if vectors >= 32 else 2 if vectors >= 4 else 1
-    return 1
+        return least * 32 // min(max(max(widths, default=32), 8), 32)
+    if any(isinstance(op, cpu.ReduceOp) for op in ops) and weight <= _MOST_WEIGHT_TO_UNROLL:
+        vectors = length // lanes
+        return max(least, lanes * (4 if vectors >= 32 else 2 if vectors >= 4 else 1))
+    return least
 
 
 def _take_short_axes(loop: cpu.LoopOp, ops: list[Operation], block: list[int], lanes: int) -> None:

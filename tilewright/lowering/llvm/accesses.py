@@ -186,7 +186,7 @@ def _load(op: cpu.LoadOp, emitter: Emitter, step: Step = ONE_ELEMENT) -> None:
     places = lanes.places(size)
     if places is not None and max(map(abs, places)) * size < ZEROS_BYTES // 2:
         first = lanes.first if lanes.is_on is True else code.select(lanes.is_on, lanes.first, zeros(emitter))
-        loaded = vectors.load(first, places, lanes.live)
+        loaded = vectors.load(first, places, lanes.live, some_on=lanes.masks is True)
     else:
         result = code.variable(zero(element, step.lanes))
         with code.when(lanes.is_on):
@@ -204,7 +204,7 @@ def _read_far_apart(vectors: Vectors, lanes: _Lanes, places: list[int] | None, r
         lanes.first, lanes.distances(), lanes.is_adjacent(bytes_of(result.element))
     ):
         if address.lanes == 1:
-            result.set(vectors.load(address, range(result.lanes), lanes.live))
+            result.set(vectors.load(address, range(result.lanes), lanes.live, some_on=lanes.masks is True))
         else:
             result.set(vectors.gather(address, lanes.live))
 

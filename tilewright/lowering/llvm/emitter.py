@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import singledispatch
+from functools import cached_property, singledispatch
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
@@ -42,6 +42,11 @@ class Emitter:
         self.values: dict[SSAValue, Value] = {}
         """Scalars, vectors, and the addresses of the tiles whose types do not say where they are."""
         self.group_size = 1
+
+    @cached_property
+    def scratch(self) -> Value:
+        """Stack space for the widest vector, which any access may overwrite."""
+        return self.code.stack_slot("[64 x i64]")
 
     def value(self, value: SSAValue) -> Value:
         if (known := self.values.get(value)) is not None:

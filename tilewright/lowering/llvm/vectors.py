@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tilewright.lowering.llvm.emitter import Emitter
-from tilewright.lowering.llvm.routines.masked import MaskedLoad, MaskedStore
+from tilewright.lowering.llvm.routines.masked import MOST_ELEMENTS, MaskedCopy
 from tilewright.lowering.llvm.values import (
     Condition,
     Value,
@@ -18,6 +18,7 @@ from tilewright.lowering.llvm.values import (
 
 ZEROS_BYTES = 2048
 """A load that is switched off as a whole reads from the middle of this many zeros, and so needs no branch."""
+_SMALLEST_PAGE = 4096
 
 
 class Window(NamedTuple):
@@ -45,9 +46,18 @@ def windows_of(places: Sequence[int], widest: int) -> list[Window]:
     return windows
 
 
+def _one_window(places: Sequence[int]) -> Window | None:
+    """If the places differ, and are near enough for a mask of bits."""
+    lane_at = {place: lane for lane, place in enumerate(places)}
+    span = range(min(places), max(places) + 1)
+    if len(lane_at) < len(places) or len(span) > MOST_ELEMENTS:
+        return None
+    return Window(span.start, [lane_at.get(place) for place in span])
+
+
 def zeros(emitter: Emitter) -> Value:
     emitter.code.declarations["zeros"] = (
-        f"@zeros = private constant [{ZEROS_BYTES} x i8] zeroinitializer, align 64"
+        f"@zeros = private constant [{ZEROS_BYTES} x i8] zeroinitializer, align {ZEROS_BYTES}"
     )
     return Value(f"getelementptr (i8, ptr @zeros, i64 {ZEROS_BYTES // 2})", "ptr")
 
@@ -78,14 +88,17 @@ class Vectors:
     def _addresses(self, first: Value, places: Sequence[int]) -> Value:
         return self._code.offset(first, constants([place * self._size for place in places], "i64"))
 
-    def load(self, first: Value, places: Sequence[int], mask: Condition) -> Value:
-        """The elements that are `places` from `first`."""
+    def load(self, first: Value, places: Sequence[int], mask: Condition, *, some_on: bool = False) -> Value:
+        """The elements that are `places` from `first`. `some_on` promises that the mask leaves a lane on."""
         code = self._code
         if not any(places):
             is_on = mask is True or code.any_lane(constant(mask, "i1"))
             return code.load(
                 first if is_on is True else code.select(is_on, first, zeros(self._emitter)), self._element
             )
+        if mask is not True and not self._has_masks and (whole := _one_window(places)):
+            start = self._readable(code.offset(first, whole.start * self._size), whole, mask, some_on)
+            return self.load(start, [place - whole.start for place in places], True)
         if (windows := self._few_windows(places, mask)) is None:
             if mask is not True or self._emitter.processor.gathers:
                 return self.gather(self._addresses(first, places), mask)
@@ -115,10 +128,25 @@ class Vectors:
         if self._has_masks:
             symbol = f"llvm.masked.load.{overload(element, lanes)}.p0"
             return code.call(symbol, [address, mask, zero(element, lanes)], element, lanes)
-        return self._emitter.call(MaskedLoad(element, lanes), [address, self._bits(mask)], element, lanes)
+        return Vectors(self._emitter, element, lanes).load(address, range(lanes), mask)
 
-    def _bits(self, mask: Value) -> Value:
-        return self._code.resize(self._code.reinterpret(mask, f"i{mask.lanes}"), "i64", "zext")
+    def _readable(self, start: Value, window: Window, mask: Condition, some_on: bool) -> Value:
+        """Where all of `window` can be read. One live lane shows that its page can, so a copy is rare."""
+        code = self._code
+        if not some_on:
+            start = code.select(code.any_lane(constant(mask, "i1")), start, zeros(self._emitter))
+        within = code.binary("and", code.cast("ptrtoint", start, "i64"), _SMALLEST_PAGE - 1)
+        source = code.variable(start)
+        with code.when(
+            code.compare("ugt", within, _SMALLEST_PAGE - len(window.lanes) * self._size), is_rare=True
+        ):
+            source.set(self._emitter.scratch)
+            self._copy(self._emitter.scratch, start, self._mask_in(window, mask))
+        return source.get()
+
+    def _copy(self, target: Value, source: Value, mask: Value) -> None:
+        bits = self._code.resize(self._code.reinterpret(mask, f"i{mask.lanes}"), "i64", "zext")
+        self._emitter.call(MaskedCopy(f"i{8 * self._size}"), [target, source, bits])
 
     def gather(self, addresses: Value, mask: Condition) -> Value:
         code = self._code
@@ -161,12 +189,15 @@ class Vectors:
         elif self._has_masks:
             code.call(f"llvm.masked.store.{overload(value.element, value.lanes)}.p0", [value, address, mask])
         else:
-            self._emitter.call(MaskedStore(value.element, value.lanes), [value, address, self._bits(mask)])
+            for is_partial in code.branches(code.any_lane(constant(code.negate(mask)))):
+                code.store(value, self._emitter.scratch if is_partial else address)
+                if is_partial:
+                    self._copy(address, self._emitter.scratch, mask)
 
     def scatter(self, value: Value, addresses: Value, mask: Condition) -> None:
         code = self._code
         if mask is not True and (not self._emitter.processor.gathers or self._size < 4):
-            addresses = code.select(mask, addresses, code.stack_slot("i64"))
+            addresses = code.select(mask, addresses, self._emitter.scratch)
             mask = True
         symbol = f"llvm.masked.scatter.{overload(self._element, self._lanes)}.{overload('ptr', self._lanes)}"
         code.call(symbol, [value, addresses, code.splat(constant(mask, "i1"), self._lanes)])

@@ -51,11 +51,13 @@ def _host_cpu(bits: str) -> Cpu:
     triple = llvm.get_process_triple()
     if is_arm(triple):
         # The code is NEON's alone. A core's name would bring in SVE, which a virtual machine may have off.
-        features = llvm.FeatureMap(operating_system.arm_features(), neon=True, sve=False, sme=False)
+        features = dict(operating_system.arm_features(), neon=True, sve=False, sme=False)
     else:
         features = llvm.get_host_cpu_features()
     features.update({name: False for name in features if name.startswith(_WIDER_FEATURES[bits])})
-    return Cpu(triple, llvm.get_host_cpu_name(), features.flatten())
+    # Those that are off come last, since one that is on may imply them, as VAES does AVX.
+    names = sorted(("+" if is_on else "-") + name for name, is_on in features.items())
+    return Cpu(triple, llvm.get_host_cpu_name(), ",".join(names))
 
 
 def host_key() -> str:
