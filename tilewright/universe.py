@@ -46,6 +46,7 @@ PASSES = {
     "cpu-prefetch": "transforms.cpu.prefetch:PrefetchPass",
     "cpu-coalesce-loops": "transforms.cpu.coalesce:CoalesceLoopsPass",
     "cpu-vectorize": "transforms.cpu.vectorize:VectorizePass",
+    "cpu-widen-fma": "transforms.cpu.fma:WidenFmaPass",
     "cpu-plan-arena": "transforms.cpu.plan_arena:PlanArenaPass",
     "cpu-insert-polls": "transforms.cpu.polls:InsertPollsPass",
     "cpu-outline": "transforms.cpu.outline:OutlinePass",

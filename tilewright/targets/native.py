@@ -31,6 +31,7 @@ from tilewright.transforms.cpu.accumulators import ReduceInLoopPass
 from tilewright.transforms.cpu.atomics import ExpandAtomicsPass, LockAtomicsPass
 from tilewright.transforms.cpu.coalesce import CoalesceLoopsPass
 from tilewright.transforms.cpu.demanded_elements import DemandedElementsPass
+from tilewright.transforms.cpu.fma import WidenFmaPass
 from tilewright.transforms.cpu.grid import GridLoopPass, OrderGridPass
 from tilewright.transforms.cpu.matmuls import PackMatmulsPass, WidenDotsPass
 from tilewright.transforms.cpu.memoize import MemoizePass
@@ -84,7 +85,10 @@ def cpu_passes(processor: Processor, sharing: Sharing = ()) -> list[ModulePass]:
         VectorizePass(processor.lanes, processor.masked_widths),
         numerics.SafeIntegersPass(),
         numerics.ExpandConversionsPass(keep=("f16",) if processor.converts_half else ()),
+        *([] if processor.has_fma else [WidenFmaPass()]),
         numerics.ExpandMathPass(keep=(*numerics.ExpandMathPass.keep, "absi", "ctpop", "ctlz", "cttz")),
+        # Those in the formulas of math functions need not be correctly rounded.
+        *([] if processor.has_fma else [WidenFmaPass(exact=False)]),
         PlanArenaPass(),
         InsertPollsPass(),
         OutlinePass(),

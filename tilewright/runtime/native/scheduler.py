@@ -34,13 +34,16 @@ def _thread_count(setting: str | None) -> int:
     return int(setting)
 
 
-@cache
-def _library() -> Any:
-    text = "".join(
+def source() -> str:
+    return "".join(
         (files(__package__) / name).read_text("utf-8") for name in ("scheduler.ll", "stray_access.ll")
     )
+
+
+@cache
+def _library() -> Any:
     symbols = ["launch", "serve", "work_in", "locks", "report.key", "earlier.handlers", "on.bad.address"]
-    library = link([compile_object(text, host_cpu())], *symbols)
+    library = link([compile_object(source(), host_cpu())], *symbols)
     # Workers are in this code until the process ends, so it is never unloaded.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     _report_stray_accesses(library)

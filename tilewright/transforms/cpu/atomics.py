@@ -64,6 +64,11 @@ def _goes_along_a_row(op: cpu.AccessOp) -> bool:
     return loop.shape[-1] >= _SHORTEST_LOCKED_ROW and (loop.indices[-1], 1) in op.terms
 
 
+def _loop_around(op: Operation) -> Operation:
+    loop = op.parent_op()
+    return loop if isinstance(loop, cpu.LoopOp) else op
+
+
 @rewrites(cpu.AtomicRMWOp)
 def _add_under_lock(b: TileBuilder, op: cpu.AtomicRMWOp, locked: set[Operation]) -> SSAValue | None:
     if op not in locked:
@@ -103,5 +108,9 @@ class LockAtomicsPass(KernelPass):
             only_adds = all(isinstance(op, cpu.AtomicRMWOp) and op.kind.data in ("add", "fadd") for op in ops)
             if storages is not None and is_alone and only_adds and any(map(_goes_along_a_row, ops)):
                 locked.update(ops)
+        if locked and any(isinstance(op, cpu.FenceOp) for op in operations(function)):
+            # A volatile load may see a sum without its lock, and must then see all that came before it.
+            for start in dict.fromkeys(_loop_around(op) for op in atomics if op in locked):
+                TileBuilder(start).insert(cpu.FenceOp.create())
         if locked:
             apply_patterns(function, _add_under_lock.given(locked=locked))

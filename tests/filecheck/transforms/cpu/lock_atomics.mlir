@@ -23,3 +23,18 @@ tt.func @mixed(%p: !tt.ptr<f32>, %x: f32) {
   %last = cpu.atomic_rmw %p[] with %x {kind = "exch"} : f32
   tt.return
 }
+
+// A kernel that polls has fences. On Armv8.0, taking a lock does not order the stores around it.
+// CHECK-LABEL: @polled
+// CHECK:       cpu.store %data[]
+// CHECK-NEXT:  cpu.fence
+// CHECK-NEXT:  cpu.loop
+// CHECK-NEXT:  cpu.lock
+tt.func @polled(%p: !tt.ptr<i32>, %data: !tt.ptr<i32>, %x: i32) {
+  cpu.store %data[] with %x
+  cpu.loop (%j < 64) do {
+    %old = cpu.atomic_rmw %p[%j] with %x {kind = "add"} : i32
+  }
+  cpu.fence
+  tt.return
+}
