@@ -1,6 +1,7 @@
 import os
 import zlib
 from collections import defaultdict
+from contextlib import ExitStack
 
 import pytest
 
@@ -8,6 +9,9 @@ import pytest
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="run the slow cases too, as naming any test does")
     parser.addoption("--full", action="store_true", help="run every sweep in full, not on its fixed sample")
+    parser.addoption(
+        "--emulate", metavar="CORE", help="launch native kernels under qemu, as on armv8.2 or sse4.2"
+    )
     parser.addoption(
         "--no-skips",
         action="store_true",
@@ -21,6 +25,15 @@ def pytest_configure(config):
         os.environ["TILEWRIGHT_FULL_TESTS"] = "1"
     elif not (config.getoption("--slow") or config.option.file_or_dir or config.option.keyword):
         os.environ["TILEWRIGHT_QUICK_TESTS"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _emulation(request):
+    if core := request.config.getoption("--emulate"):
+        from support.emulation import emulator
+
+        request.addfinalizer((stack := ExitStack()).close)
+        stack.enter_context(emulator(core).as_native())
 
 
 def pytest_report_header():

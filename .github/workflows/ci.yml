@@ -21,3 +21,15 @@ jobs:
       # The container's user does not own the checkout, and .ci/run clones it.
       - run: git config --global --add safe.directory '*'
       - run: .ci/run
+
+  commands:
+    runs-on: ubuntu-latest
+    strategy:
+      matrix:
+        python: ["3.12", "3.13", "3.14", "3.15"]
+    container: python:${{ matrix.python }}
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - run: pip install .
+      - run: .ci/commands

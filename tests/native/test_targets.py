@@ -1,6 +1,8 @@
 """Code for other CPUs than this one."""
 
 import re
+import shutil
+import subprocess
 
 import pytest
 from support.corpus import case_id, cases, sample
@@ -8,7 +10,8 @@ from support.recorded import assert_engine_replays
 from support.sketch import Sketch
 
 import tilewright
-from tilewright.runtime.native.host import Cpu
+from tilewright.runtime.native import scheduler
+from tilewright.runtime.native.host import Cpu, compile_object
 from tilewright.targets.native import build
 
 ELF_MACHINE = slice(18, 20)
@@ -16,6 +19,14 @@ CPUS = {
     183: Cpu("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
     62: Cpu("x86_64-unknown-linux-gnu", "x86-64-v4", "+avx2,+f16c,+avx512f,+avx512bw,+avx512bf16"),
 }
+MAC = Cpu(
+    "arm64-apple-darwin24.0.0", "apple-m2", "+bf16,+dotprod,+fp16fml,+fullfp16,+i8mm,+lse,+neon,-sme,-sve"
+)
+MACH_O = bytes.fromhex("cffaedfe0c000001")
+
+needs_jitlink = pytest.mark.skipif(
+    not shutil.which("llvm-jitlink-22"), reason="llvm-jitlink-22 is not installed"
+)
 
 
 def attention_like(block):
@@ -43,9 +54,26 @@ def test_corpus_in_128_bit_vectors(folder, monkeypatch):
     assert_engine_replays(folder, "native")
 
 
-@pytest.mark.parametrize("folder", sample(cases()[5:], 12), ids=case_id)
-def test_corpus_compiles_for_aarch64(folder):
-    assert build(tilewright.parse(folder / "kernel.ttir"), cpu=CPUS[183]).objects[0][ELF_MACHINE][0] == 183
+def assert_links_for_macos(objects, entry, folder):
+    """By the linker that the engine uses, with made-up addresses for the C library. Nothing runs."""
+    paths = [folder / f"{number}.o" for number in range(len(objects))]
+    for path, code in zip(paths, objects):
+        assert code.startswith(MACH_O)
+        path.write_bytes(code)
+    subprocess.run(["llvm-jitlink-22", "-noexec", "-phony-externals", f"-entry=_{entry}", *paths], check=True)
+
+
+@needs_jitlink
+@pytest.mark.slow(keep=2)
+@pytest.mark.parametrize("folder", sample(cases()[5:], 8), ids=case_id)
+def test_corpus_links_for_macos(folder, tmp_path):
+    binary = build(tilewright.parse(folder / "kernel.ttir"), cpu=MAC)
+    assert_links_for_macos(binary.objects, binary.symbol, tmp_path)
+
+
+@needs_jitlink
+def test_scheduler_links_for_macos(tmp_path):
+    assert_links_for_macos([compile_object(scheduler.source(), MAC)], "launch", tmp_path)
 
 
 @pytest.mark.parametrize("machine", CPUS)
@@ -56,8 +84,7 @@ def test_compiles_for_another_cpu(machine):
 
 def test_forced_width_bounds_the_vectors(monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "128")
-    text = tilewright.compile(attention_like(64), to="llvm")
-    assert set(re.findall(r"fmuladd\.v(\d+)f32", text)) == {"4"}
+    assert not re.search(r"[yz]mm\d|\bv\w+ps\b", tilewright.compile(attention_like(64), to="native"))
 
 
 def test_unknown_width_is_refused(monkeypatch):

@@ -1,0 +1,56 @@
+"""Kernels run under qemu, on AArch64 cores and on x86-64 with SSE4.2 only."""
+
+import random
+
+import pytest
+from support.corpus import FULL, case_id, cases, how_many, sample
+from support.emulation import CORES, emulator
+from support.guarded import compare_engines
+from support.random_kernels import random_launch
+from support.recorded import assert_engine_replays
+
+pytestmark = pytest.mark.slow
+# An emulated Python is slow to start. The instructions of Armv8.2 are among those of Armv8.6.
+SAMPLED = [core for core in CORES if FULL or core != "armv8.2"]
+ARM_FEATURES = {
+    "armv8.0": {"neon"},
+    "armv8.2": {"neon", "lse", "fullfp16", "dotprod"},
+    "armv8.6": {"neon", "lse", "fullfp16", "dotprod", "fp16fml", "bf16", "i8mm"},
+}
+
+
+@pytest.fixture
+def guest(core):
+    with emulator(core).as_native() as guest:
+        yield guest
+
+
+@pytest.mark.parametrize("core", [core for core in SAMPLED if core in ARM_FEATURES])
+def test_an_arm_cores_features_are_detected(guest, core):
+    assert {name[1:] for name in guest.cpu.features.split(",") if name[0] == "+"} == ARM_FEATURES[core]
+
+
+@pytest.mark.parametrize("core", ["sse4.2"])
+def test_the_x86_core_has_no_avx(guest):
+    assert {"+sse4.2", "-avx", "-fma", "-f16c"} <= set(guest.cpu.features.split(","))
+
+
+@pytest.mark.parametrize(
+    ("core", "folder"),
+    [
+        pytest.param(core, folder, id=f"{core}-{case_id(folder)}")
+        for number, core in enumerate(SAMPLED)
+        for folder in sample(cases()[7 * number :] + cases()[: 7 * number], 8)
+    ],
+)
+def test_corpus(guest, folder):
+    assert_engine_replays(folder, "native")
+
+
+@pytest.mark.parametrize("core", SAMPLED)
+def test_generated_kernels(guest, core, monkeypatch):
+    # The comparison sets this.
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "")
+    draw = random.Random(core).choice
+    for _ in range(how_many(3, full=100)):
+        compare_engines(random_launch(draw), "native")
