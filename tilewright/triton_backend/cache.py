@@ -34,28 +34,39 @@ def compiler_key() -> str:
     return f"tilewright-{VERSION}-{_source_digest()}-{host_key()}"
 
 
-def native_binary(text: str, blockify: int, sharing: Sharing) -> Binary:
-    """The kernel whose Triton IR is `text`, compiled now unless the cache holds it intact."""
-    entry = get_cache_manager(
-        hashlib.sha256(f"{compiler_key()}-{blockify}-{sharing}-{text}".encode()).hexdigest()
-    )
+def must_compile() -> bool:
     # Passes that are being watched must run.
-    must_compile = knobs.compilation.always_compile or instrumentation.active.get()
-    if not must_compile and (path := entry.get_file(_BINARY_FILE)):
+    return bool(knobs.compilation.always_compile or instrumentation.active.get())
+
+
+def read(key: str, name: str) -> bytes | None:
+    """What `write` stored, if it is intact."""
+    if path := get_cache_manager(key).get_file(name):
         with contextlib.suppress(OSError):
             stored = Path(path).read_bytes()
             payload = stored[_DIGEST_BYTES:]
             if stored.startswith(hashlib.sha256(payload).digest()):
-                return Binary.from_bytes(payload)
+                return payload
+    return None
+
+
+def write(key: str, name: str, payload: bytes) -> None:
+    # The cache may be read-only, with all of Triton's own files in it.
+    with contextlib.suppress(OSError):
+        get_cache_manager(key).put(hashlib.sha256(payload).digest() + payload, name)
+
+
+def native_binary(text: str, blockify: int, sharing: Sharing) -> Binary:
+    """The kernel whose Triton IR is `text`, compiled now unless the cache holds it intact."""
+    key = hashlib.sha256(f"{compiler_key()}-{blockify}-{sharing}-{text}".encode()).hexdigest()
+    if not must_compile() and (payload := read(key, _BINARY_FILE)):
+        return Binary.from_bytes(payload)
 
     from tilewright.syntax.reader import parse
     from tilewright.targets.native import build
 
     binary = build(parse(text), blockify=blockify, sharing=sharing)
-    payload = binary.to_bytes()
-    # The cache may be read-only, with all but the machine code in it.
-    with contextlib.suppress(OSError):
-        entry.put(hashlib.sha256(payload).digest() + payload, _BINARY_FILE)
+    write(key, _BINARY_FILE, binary.to_bytes())
     return binary
 
 

@@ -67,9 +67,9 @@ class CPUDriver(DriverBase):
         return self.utils
 
     def get_benchmarker(self) -> Callable[..., Any]:
-        from triton.testing import do_bench
+        from tilewright.triton_backend.autotuning import Benchmarker
 
-        return do_bench
+        return Benchmarker()
 
     def get_empty_cache_for_benchmark(self) -> None:
         """Kernels are timed with warm caches: flushing a CPU's would take longer than most of them."""

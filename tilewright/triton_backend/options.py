@@ -28,6 +28,8 @@ _IGNORED = {
     "instrumentation_mode": "",
     "fpsan_homomorphic_casts": False,
 }
+GPU_OPTIONS = ("num_warps", *_IGNORED)
+"""These change no code, unless the kernel reads them."""
 
 
 @dataclass
