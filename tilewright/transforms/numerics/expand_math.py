@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.dialects.builtin import ModuleOp, f32, f64
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
@@ -43,31 +43,38 @@ _FOR_ANY_TYPE: dict[str, Callable[..., Expr]] = {
     "cttz": bitwise.count_trailing_zeros,
 }
 
-_EXPONENTIAL = "exp exp2 expm1 log log2 log1p cbrt sinh cosh tanh asinh acosh atanh erf"
-_FOR_F32: dict[str, Callable[..., Expr]] = {
+_EXPONENTIAL = "exp exp2 expm1 log log2 log1p sinh cosh tanh asinh acosh atanh"
+_FOR_F64: dict[str, Callable[..., Expr]] = {
     **{name: getattr(exponentials, name) for name in _EXPONENTIAL.split()},
-    **{name: getattr(trigonometry, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
     "log10": exponentials.log_base_ten,
+}
+_FOR_F32: dict[str, Callable[..., Expr]] = {
+    **_FOR_F64,
+    **{name: getattr(trigonometry, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2")},
+    "cbrt": exponentials.cbrt,
+    "erf": exponentials.erf,
     "powf": exponentials.power,
 }
 _WITHOUT_FMA = _FOR_F32 | {"sin": integer_turns.sin, "cos": integer_turns.cos, "tan": integer_turns.tan}
 
 
 @rewrites(*(MATH_OPS[name] for name in (*_FOR_ANY_TYPE, *_FOR_F32)))
-def _expand(b: TileBuilder, op: Operation, keep: Collection[str]) -> Rewritten:
+def _expand(b: TileBuilder, op: Operation, keep: Collection[str], doubles: bool) -> Rewritten:
     name = op.name.removeprefix("math.")
     if name in keep:
         return None
     operands = operands_of(b, op)
     if name in _FOR_ANY_TYPE and not is_narrow(operands[0].element):
         return _FOR_ANY_TYPE[name](*operands).value
+    if doubles and operands[0].element == f64 and name in _FOR_F64:
+        return _FOR_F64[name](*operands).value
     formulas = _FOR_F32 if "fma" in keep else _WITHOUT_FMA
     return formulas[name](*operands).value if name in formulas and operands[0].element == f32 else None
 
 
-def math_patterns(keep: Collection[str]) -> PatternSet:
+def math_patterns(keep: Collection[str], *, doubles: bool = False) -> PatternSet:
     """A formula may use other `math` ops, so these are to be applied repeatedly."""
-    return PatternSet(_expand.given(keep=keep))
+    return PatternSet(_expand.given(keep=keep, doubles=doubles))
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,8 @@ class ExpandMathPass(ModulePass):
 
     keep: tuple[str, ...] = ("absf", "fma", "floor", "ceil", "trunc", "round", "roundeven", "copysign")
     """The ops that the target has. Without `fma`, `f32` formulas use no wider type, and errors grow."""
+    doubles: bool = False
+    """Whether to expand the exponentials, logarithms and hyperbolic functions of `f64` too."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, math_patterns(self.keep), repeatedly=True)
+        apply_patterns(op, math_patterns(self.keep, doubles=self.doubles), repeatedly=True)

@@ -1,72 +1,119 @@
-"""Exponentials, logarithms and their relatives in `f32`, without branches or tables."""
+"""Exponentials, logarithms and their relatives, without branches or tables.
 
-from math import e, inf, log10, nan
-from math import log as ln
+All are for `f32`. All but `power`, `cbrt` and `erf` are for `f64` too.
+"""
+
+from decimal import Decimal
+from math import factorial, inf, nan, sqrt
+from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import f32
+from xdsl.dialects.builtin import i32
 
 from tilewright.transforms.numerics import polynomials
 from tilewright.transforms.numerics.exact import is_finite, is_odd, two_sum, with_sign
 from tilewright.transforms.numerics.expression import Expr, at_most, clamp, fma, polynomial, where
 
-_LN2 = ln(2)
-# Short enough that its product with an exponent is exact.
-_LN2_HIGH = round(_LN2 * 2**15) / 2**15
-_LN2_LOW = _LN2 - _LN2_HIGH
-_SQRT_HALF_BITS = 0x3F3504F3
+_EXACT_LN2 = Decimal(2).ln()
+_LN2 = float(_EXACT_LN2)
 
-# Adding this rounds a small number to an integer, and leaves it in the low bits with two exponent biases.
-_ROUNDER = 1.5 * 2**23 + 2 * 127
-# At the lower end both factors of `_scale` are zero, so -inf never takes a processor's slow subnormal path.
-_LOWEST_POWER = -254
-_HIGHEST_POWER = 130
+
+class _Precision(NamedTuple):
+    ln2_high: float
+    """Short enough that its product with an exponent is exact."""
+    sqrt_half_bits: int
+    exp: tuple[float, ...]
+    exp2: tuple[float, ...]
+    expm1: tuple[float, ...]
+    atanh: tuple[float, ...]
+    one_sided: float
+    """From here on, exp(-x) is lost beside exp(x)."""
+
+    @property
+    def ln2_low(self) -> float:
+        return float(_EXACT_LN2 - Decimal(self.ln2_high))
+
+
+_PRECISIONS = {
+    32: _Precision(
+        round(_LN2 * 2**15) / 2**15,
+        int(np.float32(sqrt(0.5)).view(np.int32)),
+        polynomials.EXP,
+        polynomials.EXP2,
+        polynomials.EXPM1,
+        polynomials.ATANH,
+        one_sided=10,
+    ),
+    # Taylor's series, as a fit would need more precision than `f64`.
+    64: _Precision(
+        round(_LN2 * 2**40) / 2**40,
+        int(np.float64(sqrt(0.5)).view(np.int64)),
+        tuple(1 / factorial(n) for n in range(1, 14)),
+        tuple(float(_EXACT_LN2**n / factorial(n)) for n in range(1, 14)),
+        tuple(1 / factorial(n) for n in range(2, 14)),
+        tuple(2 / n for n in range(3, 23, 2)),
+        one_sided=20,
+    ),
+}
+
+
+def _rounder(x: Expr) -> float:
+    """Adding this rounds a small number to an integer, and leaves it in the low bits with two biases."""
+    return 1.5 / x.format.epsilon + 2 * x.format.bias
+
+
+def _clamp_power(x: Expr, unit: float = 1) -> Expr:
+    # At the lower end both factors of `_scale` are zero, so -inf never takes the slow subnormal path.
+    return clamp(x, -2 * x.format.bias * unit, (x.format.bias + 3) * unit)
 
 
 def _scale(x: Expr, rounded: Expr) -> Expr:
     """`x` times two to the power in `rounded`. Two factors reach the subnormals and infinity."""
     bits = rounded.bits()
     half = bits >> 1
-    return x * (half << 23).as_float() * (bits - half << 23).as_float()
+    shift = x.format.fraction_bits
+    return x * (half << shift).as_float() * (bits - half << shift).as_float()
 
 
 def _reduce(x: Expr) -> tuple[Expr, Expr]:
-    """n + `_ROUNDER` and r, where x = n ln 2 + r."""
-    x = clamp(x, _LOWEST_POWER * _LN2, _HIGHEST_POWER * _LN2)
-    rounded = fma(x, 1 / _LN2, _ROUNDER)
-    power = rounded - _ROUNDER
-    return rounded, fma(power, -_LN2_LOW, fma(power, -_LN2_HIGH, x))
+    """n + `_rounder` and r, where x = n ln 2 + r."""
+    precision = _PRECISIONS[x.width]
+    x = _clamp_power(x, _LN2)
+    rounded = fma(x, 1 / _LN2, _rounder(x))
+    power = rounded - _rounder(x)
+    return rounded, fma(power, -precision.ln2_low, fma(power, -precision.ln2_high, x))
 
 
 def exp(x: Expr) -> Expr:
     rounded, rest = _reduce(x)
-    return _scale(polynomial(rest, (1, *polynomials.EXP)), rounded)
+    return _scale(polynomial(rest, (1, *_PRECISIONS[x.width].exp)), rounded)
 
 
 def exp2(x: Expr) -> Expr:
-    x = clamp(x, _LOWEST_POWER, _HIGHEST_POWER)
-    rounded = x + _ROUNDER
-    return _scale(polynomial(x - (rounded - _ROUNDER), (1, *polynomials.EXP2)), rounded)
+    x = _clamp_power(x)
+    rounded = x + _rounder(x)
+    return _scale(polynomial(x - (rounded - _rounder(x)), (1, *_PRECISIONS[x.width].exp2)), rounded)
 
 
 def _small_expm1(x: Expr) -> Expr:
-    return fma(x * x, polynomial(x, polynomials.EXPM1), x)
+    return fma(x * x, polynomial(x, _PRECISIONS[x.width].expm1), x)
 
 
 def expm1(x: Expr) -> Expr:
     rounded, rest = _reduce(x)
     # Halved, because the power of two alone may overflow where the result does not.
     half = at_most(_scale(x.like(0.5), rounded), x.format.largest)
-    return where(abs(x) < 2**-25, x, fma(half, _small_expm1(rest), half - 0.5) * 2)
+    return where(abs(x) < x.format.epsilon / 4, x, fma(half, _small_expm1(rest), half - 0.5) * 2)
 
 
 def _split(x: Expr) -> tuple[Expr, Expr]:
     """n and f, where x = 2**n (1 + f) and 1 + f is within a factor of the root of two from one."""
+    shift = x.format.fraction_bits
     is_subnormal = x < x.format.smallest_normal
-    bits = where(is_subnormal, x * 2.0**23, x).bits()
-    power = (bits - _SQRT_HALF_BITS).signed_shift(23)
-    fraction = (bits - (power << 23)).as_float() - 1
-    return where(is_subnormal, power - 23, power).to(f32), fraction
+    bits = where(is_subnormal, x * 2.0**shift, x).bits()
+    power = (bits - _PRECISIONS[x.width].sqrt_half_bits).signed_shift(shift)
+    fraction = (bits - (power << shift)).as_float() - 1
+    return where(is_subnormal, power - shift, power).to(i32).to(x.element), fraction
 
 
 def _with_edges(x: Expr, logarithm: Expr) -> Expr:
@@ -79,36 +126,46 @@ def _log_parts(x: Expr) -> tuple[Expr, Expr]:
 
 
 def log(x: Expr) -> Expr:
+    if x.width == 64:
+        return _with_edges(x, _long_log(x)[0])
     power, rest = _log_parts(x)
     return _with_edges(x, fma(power, _LN2, rest))
 
 
 def log2(x: Expr) -> Expr:
+    if x.width == 64:
+        return _log_to_base(x, 2)
     power, rest = _log_parts(x)
     return _with_edges(x, fma(rest, 1 / _LN2, power))
 
 
 def _long_log(x: Expr) -> tuple[Expr, Expr]:
     """The logarithm of a positive, finite number as a sum of two floats: log(1 + f) = 2 atanh(s)."""
+    precision = _PRECISIONS[x.width]
     power, f = _split(x)
     inverse = 1 / (f + 2)
     s = f * inverse
     s_low = fma(-s, f, fma(s, -2, f)) * inverse
     square = s * s
-    tail = fma(square * s, polynomial(square, polynomials.ATANH), s_low * fma(square, 2, 2))
-    high, low = two_sum(power * _LN2_HIGH, s + s)
-    return two_sum(high, low + fma(power, _LN2_LOW, tail))
+    tail = fma(square * s, polynomial(square, precision.atanh), s_low * fma(square, 2, 2))
+    high, low = two_sum(power * precision.ln2_high, s + s)
+    return two_sum(high, low + fma(power, precision.ln2_low, tail))
+
+
+def _log_to_base(x: Expr, base: int) -> Expr:
+    high, low = _long_log(x)
+    exact = 1 / Decimal(base).ln()
+    factor = float(np.dtype(f"f{x.width // 8}").type(exact))
+    return _with_edges(x, fma(high, factor, fma(high, float(exact - Decimal(factor)), low * factor)))
 
 
 def log_base_ten(x: Expr) -> Expr:
-    high, low = _long_log(x)
-    factor = float(np.float32(log10(e)))
-    return _with_edges(x, fma(high, factor, fma(high, log10(e) - factor, low * factor)))
+    return _log_to_base(x, 10)
 
 
 def log1p(x: Expr) -> Expr:
     total = x + 1
-    lost = where((total > 0) & (total < 2**24), (x - (total - 1)) / total, 0)
+    lost = where((total > 0) & (total < 2 / x.format.epsilon), (x - (total - 1)) / total, 0)
     return where(total.equals(1), x, total.math("log") + lost)
 
 
@@ -142,7 +199,8 @@ def _half_exp(x: Expr) -> Expr:
 def sinh(x: Expr) -> Expr:
     size = abs(x)
     grown = size.math("expm1")
-    return with_sign(where(size < 10, (grown + grown / (grown + 1)) * 0.5, _half_exp(size)), x)
+    is_two_sided = size < _PRECISIONS[x.width].one_sided
+    return with_sign(where(is_two_sided, (grown + grown / (grown + 1)) * 0.5, _half_exp(size)), x)
 
 
 def cosh(x: Expr) -> Expr:
@@ -158,6 +216,9 @@ def _odd_fraction(x: Expr, bound: float, above: tuple[float, ...], below: tuple[
 
 
 def tanh(x: Expr) -> Expr:
+    if x.width == 64:
+        grown = (at_most(abs(x), _PRECISIONS[64].one_sided) * 2).math("expm1")
+        return with_sign(grown / (grown + 2), x)
     return _odd_fraction(x, 10, polynomials.TANH_ABOVE, polynomials.TANH_BELOW)
 
 
@@ -167,7 +228,7 @@ def erf(x: Expr) -> Expr:
 
 def _log_of_sum(size: Expr, excess: Expr) -> Expr:
     """log(1 + excess), or log(2 size) where that is the same and the excess may have overflowed."""
-    is_large = size > 2**26
+    is_large = size > 8 / size.format.epsilon
     logarithm = where(is_large, size, excess).math("log1p")
     return where(is_large, logarithm + _LN2, logarithm)
 
