@@ -33,7 +33,7 @@ def test_numpy_integers_are_integers():
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
-        (lambda: tilewright.compile(KERNEL, to="ptx"), "one of tts, linalg, llvm, pto, cpp"),
+        (lambda: tilewright.compile(KERNEL, to="ptx"), "one of tts, linalg, cpu, llvm, pto, cpp"),
         (lambda: tilewright.compile(KERNEL, arch="a9"), "one of a3, a5"),
         (lambda: tilewright.load(KERNEL, engine="gpu"), "one of native, reference, ascend"),
         (lambda: tilewright.load(KERNEL, blockify="2"), "positive integer"),

@@ -40,8 +40,11 @@ def _x86(triple: str, features: Collection[str]) -> Processor:
     converts_half = "f16c" in features
     if "avx512bw" in features:
         dots = ["pmaddwd"]
+        dots += ["dpbusd"] * ("avx512vnni" in features)
         dots += ["dpbf16ps"] * ("avx512bf16" in features)
         return Processor(triple, 16, 32, converts_half, (8, 16, 32, 64), gathers=True, dots=tuple(dots))
     if "avx2" in features:
-        return Processor(triple, 8, 16, converts_half, (32, 64), dots=("pmaddwd",))
+        dots = ["pmaddwd"]
+        dots += ["dpbusd"] * ("avxvnni" in features)
+        return Processor(triple, 8, 16, converts_half, (32, 64), dots=tuple(dots))
     return Processor(triple, 4, 16, converts_half, dots=("pmaddwd",), has_fma="fma" in features)

@@ -1,12 +1,17 @@
 """Generated kernels leave the same memory on every engine."""
 
+import random
+
 import hypothesis
 import pytest
 from hypothesis import strategies
 from support.corpus import FULL, how_many
 from support.guarded import compare_engines
+from support.native import changing_passes
 from support.random_kernels import random_launch
 from support.upstream import needs_upstream
+
+from tilewright.targets import native
 
 
 @strategies.composite
@@ -40,3 +45,14 @@ def test_native(sandbox, seed):
 @pytest.mark.parametrize("seed", range(100, 104 if FULL else 101))
 def test_upstream(sandbox, seed):
     check_kernels(sandbox, "upstream", seed, how_many(25, full=250))
+
+
+@pytest.mark.slow
+def test_the_kernels_reach_every_native_optimisation():
+    unreached = set(native.optimisations()) - {"cpu-outline"}
+    draw = random.Random(0).choice
+    for _ in range(600):
+        unreached -= changing_passes(random_launch(draw).text)
+        if not unreached:
+            break
+    assert not unreached

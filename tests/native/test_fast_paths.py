@@ -309,3 +309,83 @@ def test_transposes_in_registers(element, shape):
     tile = convert(k.load(k.x + k.arange(size)), element).reshape(*shape).permute(1, 0)
     k.store(k.out + k.arange(size), convert(tile, "i32").reshape(size))
     assert_as_reference(k, [((1,), 0, 0)], by="cpu-transpose-in-registers")
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_stores_that_fill_each_others_gaps(count):
+    k = new_kernel()
+    row, column = k.arange(2)[:, None], k.arange(32)[None, :]
+    for place in reversed(range(count)):
+        tile = k.load(k.x + place * 64 + row * 32 + column)
+        k.store(k.out + row * k.m + column * count + place, tile, column < k.n)
+    launches = [((1,), n, pitch) for n in (32, 19) for pitch in (128, 1, 131, 7)]
+    assert_as_reference(k, launches, by="cpu-interleave-writes")
+
+
+@pytest.mark.parametrize("over", ["programs", "trips"])
+def test_looking_ahead_stops_at_the_end_of_the_table(over):
+    k = new_kernel()
+
+    def copy_row(step):
+        row = k.load(k.x + (SIZE - k.n) + step) & 63
+        k.store(k.out + step * 128 + k.arange(128), k.load(k.x + row * 128 + k.arange(128)))
+        return []
+
+    copy_row(k.pid()) if over == "programs" else k.loop(k.n, [], copy_row)
+    launches = [((n if over == "programs" else 1,), n, 0) for n in (1, 2, 9)]
+    assert_as_reference(k, launches, by="cpu-look-ahead")
+
+
+@pytest.mark.parametrize("grid", [(3, 5, 2), (1, 7, 1), (4, 1, 3)])
+@pytest.mark.parametrize("axis", "yz")
+def test_each_program_runs_once_when_an_argument_orders_the_grid(grid, axis):
+    k = new_kernel()
+    own = (k.pid("z") * 8 + k.pid("y")) * 8 + k.pid()
+    tile = k.load(k.x + k.pid() * k.m + k.pid(axis) * k.n + k.arange(64))
+    k.atomic("add", k.out + own, tile.fold("addi", 0))
+    assert_as_reference(k, [(grid, 64, 500), (grid, 500, 64), (grid, 0, 0)], by="cpu-band-grid")
+
+
+def test_each_program_runs_once_in_bands_of_a_product():
+    k = new_kernel()
+    lane = k.arange(64)
+    a, b = (k.load(k.x + (at & 63) + lane[:, None] + lane[None, :]) for at in (k.pid() // k.n, k.pid() % k.n))
+    total = dot(k, a, b, k.constant(0).broadcast((64, 64))).fold("addi", 1).fold("addi", 0)
+    k.atomic("add", k.out + k.pid("y") * 100 + k.pid(), total)
+    launches = [((30, 1), 3, 0), ((31, 2), 5, 0), ((7, 1), 9, 0), ((7, 1), 1, 0), ((5, 1), -2, 0)]
+    assert_as_reference(k, launches, by="cpu-band-grid")
+
+
+@pytest.mark.parametrize("op", ["divsi", "remsi", "divui", "remui"])
+def test_vectors_of_integers_are_divided_exactly(op):
+    k = new_kernel()
+    k.store(k.out + k.arange(64), k.binary(op, k.load(k.x + k.arange(64)), k.n))
+    data = np.resize(np.int32([2**31 - 1, -(2**31) + 1, 2**31 - 2, -1, 0, 1, 49, -49, 2**30, 16777217]), SIZE)
+    divisors = (1, -1, 2, 7, 49, -3, 2**31 - 1, 2**31 - 2, -(2**31))
+    assert_as_reference(k, [((1,), n, 0) for n in divisors], data, by="cpu-divide-in-floats")
+
+
+@pytest.mark.parametrize("element", ["i8", "i32", "bf16", "f32", "f64"])
+def test_a_few_rows_times_a_transpose(element):
+    k = new_kernel()
+    row, column, depth = k.arange(8)[:, None], k.arange(16)[None, :], k.arange(64)
+    places = row * 64 + depth[None, :], 1000 + column * 64 + depth[:, None]
+    a, b = (convert(k.load(k.x + place), element) for place in places)
+    start = convert(row + column, {"i8": "i32", "bf16": "f32"}.get(element, element))
+    k.store(k.out + row * 16 + column, convert(dot(k, a, b, start), "i32"), (row < k.n) & (column < k.m))
+    assert "panel = 1 :" in tilewright.compile(k.text(), "cpu")
+    assert_as_reference(k, [((1,), n, m) for n in (1, 3, 7, 8) for m in (5, 16)], by="cpu-pack-matmuls")
+
+
+def test_products_of_bytes_at_the_ends_of_their_range():
+    data = np.random.default_rng(1).choice(np.int32([-128, -127, -1, 0, 1, 127]), SIZE)
+    assert_as_reference(tiled_product("i8"), [((3, 2), 40, 0)], data, by="cpu-pack-matmuls")
+
+
+def test_an_axis_that_is_likely_contiguous_goes_last():
+    k = new_kernel()
+    pixel, tap = k.arange(32)[:, None], k.arange(8)[None, :]
+    column = pixel % k.n + tap % 3
+    tile = k.load(k.x + (pixel // k.n + tap // 3) * k.m + column, column < k.n, other=-1)
+    k.store(k.out + pixel * 8 + tap, tile)
+    assert_as_reference(k, [((1,), n, m) for n in (5, 16, 40) for m in (n, 50)], by="cpu-turn-accesses")

@@ -273,6 +273,69 @@ class Statements(Values):
         axis = self.axis()
         self.show(self.full(convert(self._spread(total.fold(op, axis), axis), "i32")))
 
+    def _interleave(self):
+        """Stores that fill each other's gaps. With an odd pitch, those of the second row meet the first's."""
+        k, count, columns = self.k, self.pick([2, 4]), self.pick([8, 32, 3])
+        with self.scope(shape=(2, columns)):
+            pitch = self.one_of(lambda: k.n | 1, lambda: (k.n + columns) * count, lambda: k.constant(512))
+            first = self._own_page() + self.lanes(0) * pitch + self.lanes(1) * count
+            mask = self.pick([None, self.lanes(1) < k.n])
+            for place in list(range(count))[:: self.pick([1, -1])]:
+                k.store(first + place, self.full(self.integer(0)) + place, mask)
+                if self.pick([False] * 5 + [True]):
+                    self._read_own()
+                    self.show(self.held[-1] + self.integer(0))
+
+    def _follow_table(self):
+        """Rows that loaded numbers select. The table may be at the end of its buffer, or change meanwhile."""
+        k, rows = self.k, self.pick([1, 4])
+        table = self.one_of(lambda: k.x + (PAGE - 3 * rows), self._own_page)
+
+        def trip(i, total):
+            numbers = k.load(table + i * rows + self.lanes(0)) & 31
+            if self.perhaps():
+                k.store(self._own_page() + (i + 1) * rows, i + 7)
+            return [total * 3 + k.load(k.y + numbers * 128 + self.lanes(1))]
+
+        with self.scope(shape=(rows, 128)):
+            start = self.full(k.constant(0))
+            self.show(self.one_of(lambda: k.loop(3, [start], trip), lambda: trip(k.pid() % 3, start))[0])
+
+    def _tile_of_a_product(self):
+        """Programs share strips of the operands, which are perhaps memory that they write."""
+        k, element, depth = self.k, self.pick(["f32", "i8", "bf16"]), self.pick([64, 16])
+        rows, columns = self.pick([(16, 16), (2, 16), (32, 16), (1, 4)])
+        down, across = self.one_of(
+            lambda: (k.pid("y"), k.pid()), lambda: (k.pid() // (k.m | 2), k.pid() % (k.m | 2))
+        )
+        row, column, along = k.arange(rows)[:, None], k.arange(columns)[None, :], k.arange(depth)
+        left = self.pick([k.x, k.x, self._own_page()]) + (down & 7) * 16 + row * depth + along[None, :]
+        right = self.one_of(
+            lambda: column * depth + along[:, None], lambda: along[:, None] * columns + column
+        )
+        right = k.y + (across & 7) * 16 + right
+
+        def factor(pointer):
+            loaded = k.load(pointer)
+            return convert(loaded, "i8") if element == "i8" else convert(loaded % 8, element)
+
+        def trip(i, total):
+            a, b = factor(left + i), factor(right + i)
+            if self.pick([False, False, True]):
+                k.store(self._own_page() + k.arange(128), i + 1)
+            text = f"tt.dot {a}, {b}, {total} : {a.type} * {b.type} -> {total.type}"
+            return [k.op(text, self.shape, total.element)]
+
+        with self.scope(shape=(rows, columns)):
+            (total,) = k.loop(2, [self.full(k.constant(1, "i32" if element == "i8" else "f32"))], trip)
+            self.show(convert(total, "i32"), self.pick([None, row < k.n]))
+
+    def _step_by_an_argument(self):
+        k = self.k
+        with self.scope(shape=(4, 512)):
+            place = k.pid(self.pick("yz")) * k.n + self.lanes(0) * 512 + self.lanes(1)
+            self.show(k.load(k.x + place).fold("addi", 1)[:, None].fold("addi", 0).fold("addi", 0))
+
     def _in_other_shape(self, depth):
         with self.scope(shape=self.pick(_SHAPES)):
             self.statement(depth)
@@ -304,6 +367,10 @@ class Statements(Values):
         if self.pick([False] * 7 + [True]):
             self.k.lines.append(f"cf.cond_br {self.condition()}, ^leave, ^stay\n^leave:\ntt.return\n^stay:")
         self.statement(2)
+        if self.pick([False] * 5 + [True]):
+            self.one_of(
+                self._interleave, self._follow_table, self._tile_of_a_product, self._step_by_an_argument
+            )
         for _ in range(self.pick([0] * 8 + [1, 2])):
             self._add_to_totals()
         if self.pick([False] * 15 + [True]):

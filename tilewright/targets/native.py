@@ -29,10 +29,14 @@ from tilewright.timing import timed
 from tilewright.transforms import numerics
 from tilewright.transforms.cpu.accumulators import ReduceInLoopPass
 from tilewright.transforms.cpu.atomics import ExpandAtomicsPass, LockAtomicsPass
+from tilewright.transforms.cpu.bands import BandGridPass
 from tilewright.transforms.cpu.coalesce import CoalesceLoopsPass
 from tilewright.transforms.cpu.demanded_elements import DemandedElementsPass
+from tilewright.transforms.cpu.divisions import DivideInFloatsPass
 from tilewright.transforms.cpu.fma import WidenFmaPass
 from tilewright.transforms.cpu.grid import GridLoopPass, OrderGridPass
+from tilewright.transforms.cpu.interleave import InterleaveWritesPass
+from tilewright.transforms.cpu.look_ahead import LookAheadPass
 from tilewright.transforms.cpu.matmuls import PackMatmulsPass, WidenDotsPass
 from tilewright.transforms.cpu.memoize import MemoizePass
 from tilewright.transforms.cpu.outline import OutlinePass
@@ -71,11 +75,14 @@ def cpu_passes(processor: Processor, sharing: Sharing = ()) -> list[ModulePass]:
         GridLoopPass(),
         ReportWaitsPass(),
         OrderGridPass(),
+        BandGridPass(),
         PrivatizeAtomicsPass(),
+        InterleaveWritesPass(),
         PackMatmulsPass(processor.lanes, processor.registers, processor.dots, processor.multiplies_by_lane),
         TransposeInRegistersPass(processor.lanes),
         FusePass(),
         StructuredToCpuPass(),
+        LookAheadPass(),
         DemandedElementsPass(),
         LockAtomicsPass(),
         ExpandAtomicsPass(),
@@ -84,9 +91,12 @@ def cpu_passes(processor: Processor, sharing: Sharing = ()) -> list[ModulePass]:
         CoalesceLoopsPass(),
         VectorizePass(processor.lanes, processor.masked_widths),
         numerics.SafeIntegersPass(),
+        DivideInFloatsPass(),
         numerics.ExpandConversionsPass(keep=("f16",) if processor.converts_half else ()),
         *([] if processor.has_fma else [WidenFmaPass()]),
-        numerics.ExpandMathPass(keep=(*numerics.ExpandMathPass.keep, "absi", "ctpop", "ctlz", "cttz")),
+        numerics.ExpandMathPass(
+            keep=(*numerics.ExpandMathPass.keep, "absi", "ctpop", "ctlz", "cttz"), doubles=processor.has_fma
+        ),
         # Those in the formulas of math functions need not be correctly rounded.
         *([] if processor.has_fma else [WidenFmaPass(exact=False)]),
         PlanArenaPass(),

@@ -1,9 +1,9 @@
-"""The table of a `cpu.memoize`: its tiles, an entry for each, and buckets that lead from a hash to a slot.
+"""The table of a `cpu.memoize`: slots for tiles, as many entries, and buckets that lead from a hash to one.
 
-An entry holds the keys, and whether the tile has been filled. A bucket may hold anything, as entries are
-checked.
+A bucket may hold anything, as entries are checked.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
 
 from tilewright.analysis.cpu.layouts import size_in_bytes, whole_lines
@@ -15,8 +15,18 @@ MOST_TABLES = 16
 _BUCKETS_PER_SLOT = 8
 
 
+class EntryWord(IntEnum):
+    SLOT = 0
+    """Where the entry's tile was last made."""
+    FILL = 1
+    """How many tiles had been made by then."""
+    OWNER = 2
+    """The entry whose tile is now in the slot with this entry's number."""
+    KEYS = 3
+
+
 def entry_bytes(keys: int) -> int:
-    return 8 * (keys + 1)
+    return 8 * (EntryWord.KEYS + keys)
 
 
 class MemoTable(NamedTuple):

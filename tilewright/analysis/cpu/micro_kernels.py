@@ -18,10 +18,13 @@ class MicroKernel(NamedTuple):
     """How many products along `k` one instruction sums."""
     takes: tuple[Attribute, ...] = ()
     """The operands of a `tt.dot` that it is for, if it sums a group."""
+    is_biased: bool = False
+    """Whether it takes `a` as unsigned, with its sign bits flipped. It takes the excess off the sums."""
 
 
 _GROUPED = [
     MicroKernel("dpbf16ps", bf16, f32, group=2, takes=(bf16,)),
+    MicroKernel("dpbusd", i8, i32, group=4, takes=(i8,), is_biased=True),
     MicroKernel("pmaddwd", i16, i32, group=2, takes=(i8,)),
 ]
 _SUMS: list[Attribute] = [f32, f64, i8, i16, i32, i64]

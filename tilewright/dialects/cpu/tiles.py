@@ -51,6 +51,7 @@ class MatmulOp(CpuOp):
     The operands are `a`, `b`, how many rows and columns are wanted, any `c`, and any rows to prefetch: their
     address, count, and distance and length in bytes. `b` lies in panels of `panel` columns. In a panel, the
     elements that one instruction sums are adjacent. With `transposed`, `a` lies column by column.
+    If panels are one column wide and blocks are wider, vectors run along `k`.
     """
 
     name = "cpu.matmul"
@@ -81,6 +82,10 @@ class MatmulOp(CpuOp):
         return numbers_of(self, "block")
 
     @property
+    def takes_columns(self) -> bool:
+        return self.panel.value.data == 1 < self.block[1]
+
+    @property
     def depth(self) -> int:
         return prod(shape_of(self.a.type)) // prod(shape_of(self.result.type)[:-1])
 
@@ -88,7 +93,7 @@ class MatmulOp(CpuOp):
         shape = shape_of(self.result.type)
         require(len(shape) >= 2 and len(self.block) == 2 and min(self.block) > 0, "needs matrices")
         require(prod(shape_of(self.b.type)) * shape[-2] == prod(shape) * self.depth, "the shapes do not fit")
-        require(self.panel.value.data in (shape[-1], self.block[1]), "a panel is a block wide, or all")
+        require(self.panel.value.data in (1, self.block[1], shape[-1]), "a panel is a column, a block or all")
         require(self.c is None or self.c.type == self.result.type, "`c` must have the result's type")
         require(len(self.upcoming) % 4 == 0, "rows to prefetch take four operands")
 
@@ -162,7 +167,7 @@ def _require_same_elements(source: SSAValue, result: SSAValue) -> None:
 class MemoizeOp(CpuOp):
     """The tile that its body yields, unless this thread has made it from the same keys in this launch.
 
-    The last `slots` tiles are kept, in a `table` at that offset of the arena. The result lies there, and
+    Up to `slots` tiles are kept, in a `table` at that offset of the arena. The result lies there, and
     lasts until the op runs again. `following` is the address of the next slot, or zero if the tile is new.
     """
 

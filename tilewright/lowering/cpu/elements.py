@@ -75,8 +75,11 @@ def unsqueezed(point: Point, shape: Sequence[int]) -> list[Index]:
 
 
 class Elements:
-    def __init__(self, b: TileBuilder, fusion: Fusion, tiles: Mapping[SSAValue, SSAValue]) -> None:
-        """`tiles` has the outputs of earlier loops."""
+    def __init__(
+        self, b: TileBuilder, fusion: Fusion, tiles: Mapping[SSAValue, SSAValue], *, reuses: bool = False
+    ) -> None:
+        """`tiles` has the outputs of earlier loops. With `reuses`, none of them is computed again."""
+        self._reuses = reuses
         self._b = b
         self._fusion = fusion
         self._tiles = tiles
@@ -91,7 +94,7 @@ class Elements:
             return value
         value = unrenamed(value)
         if (value, point) not in self._known:
-            if value in self._fusion.costs:
+            if value in self._fusion.costs and not (self._reuses and value in self._tiles):
                 assert isinstance(value.owner, Operation)
                 self._known[value, point] = self.compute(value, value.owner, point)
             else:

@@ -91,6 +91,10 @@ def _is_deferred(op: Operation) -> bool:
     return is_elementwise(op) or type(op) is tt.GatherOp or is_plain_read(op)
 
 
+def _is_division(op: Operation) -> bool:
+    return op.name.startswith(("arith.div", "arith.rem"))
+
+
 def _runs_a_loop(op: Operation) -> bool:
     if type(op) is tt.MapElementwiseOp:
         return op.pack.value.data == 1
@@ -217,7 +221,7 @@ class Fusion:
             and not op.regions
             and self._from_memory.isdisjoint(inputs := tile_inputs(op))
         ):
-            own = _DIVISION_COST if op.name.startswith(("arith.div", "arith.rem", "math.")) else 1
+            own = _DIVISION_COST if _is_division(op) or op.name.startswith("math.") else 1
             cost = own + sum(self.costs.get(value, _MOST_REPEATED_COST) for value in inputs)
             is_float = isinstance(element_of(op.results[0].type), AnyFloat)
             if cost <= (MOST_SPREAD_COST if is_float else _MOST_REPEATED_COST):
@@ -310,6 +314,7 @@ class Fusion:
         if isinstance(op, Operation) and value not in self.group_of:
             frame = self._frames[op.parent]
             if value in self.costs:
+                self._keep_quotients(op)
                 self.group_of[value] = self._repeat(value, frame)
             elif op in self._pending:
                 self._join(op, frame)
@@ -318,6 +323,17 @@ class Fusion:
         if (group := self.group_of.get(value)) is not None:
             group.outputs.setdefault(value, type or value.type)
         return group
+
+    def _keep_quotients(self, op: Operation) -> None:
+        """Divisions are repeated so that a loop can be cut where they jump. A tile in memory has no use for
+        that, so it shares them, and they stay in their own block."""
+        for value in tile_inputs(op) if is_elementwise(op) else ():
+            if self.costs.get(value, 0) >= _DIVISION_COST and value not in self.group_of:
+                assert isinstance(value.owner, Operation)
+                if _is_division(value.owner):
+                    self._in_memory(value)
+                else:
+                    self._keep_quotients(value.owner)
 
     def _repeat(self, value: SSAValue, frame: _Frame) -> Group:
         if value.owner in frame.waiting:
@@ -371,6 +387,9 @@ class Fusion:
         lengths = lengths_swept(ops[-1])
         if (group := frame.open) is not None and frame.waiting.isdisjoint(ops):
             shares = any(self.group_of.get(value) is group for value in inputs)
+            if not shares and lengths == group.lengths:
+                taken = {value for member in group.members for value in _inputs_in_step(member)}
+                shares = not taken.isdisjoint(inputs)
             if shares and len(group.members) + len(ops) <= _MOST_MEMBERS:
                 return group
             # A tile of another shape that is only being fetched need not end the open loop.

@@ -71,7 +71,7 @@ class _LoopBuilder:
         ]
         self._loop = cpu.LoopOp.over(group.lengths, types)
         self._b = self._outside.at_end(self._loop.block)
-        self._elements = Elements(self._b, fusion, tiles)
+        self._elements = Elements(self._b, fusion, tiles, reuses=not group.members)
         self._unset = dict(zip(group.outputs, self._loop.outputs))
         self._point: Point = tuple(self._loop.indices)
         if isinstance(origin, tt.ScanOp) and origin.is_reversed and group.members:

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.cpu.layouts import PADDING_BYTES, row_major_strides, size_in_bytes
 from tilewright.analysis.cpu.memo_tables import MemoTable
-from tilewright.analysis.cpu.micro_kernels import MICRO_KERNELS
+from tilewright.analysis.cpu.micro_kernels import MICRO_KERNELS, MicroKernel
 from tilewright.analysis.flow import terminator
 from tilewright.dialects import cpu
 from tilewright.dialects.shapes import shape_of
@@ -17,8 +17,9 @@ from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm import host
 from tilewright.lowering.llvm.elementwise import llvm_element, number
 from tilewright.lowering.llvm.emitter import ARENA, Emitter, emit
+from tilewright.lowering.llvm.routines import Routine
 from tilewright.lowering.llvm.routines.lookup import STATE_WORDS, Lookup
-from tilewright.lowering.llvm.routines.matmul import Matmul
+from tilewright.lowering.llvm.routines.matmul import InnerProducts, Matmul
 from tilewright.lowering.llvm.routines.transpose import Transpose
 from tilewright.lowering.llvm.values import FALSE, Index, Value, bytes_of, constant
 from tilewright.syntax.diagnostics import error_at
@@ -81,7 +82,33 @@ def _matmul(op: cpu.MatmulOp, emitter: Emitter) -> None:
     code = emitter.code
     if (kernel := MICRO_KERNELS.get(op.kernel.data)) is None:
         raise error_at(op, f"names no micro-kernel: {', '.join(MICRO_KERNELS)}")
-    *batch, rows, columns = shape_of(op.result.type)
+    routine, rest = (_inner_products if op.takes_columns else _outer_products)(op, emitter, kernel)
+    count = prod(shape_of(op.result.type)[:-2])
+    with code.counted(0, count) as matrix:
+        addresses = [
+            code.offset(emitter.value(tile), code.mul(matrix, size_in_bytes(tile.type) // count))
+            for tile in (op.a, op.b, op.result)
+        ]
+        emitter.call(routine, [*addresses, *map(constant, rest)])
+
+
+_Call = tuple[Routine, list[Index]]
+"""A routine, and its arguments after the three tiles."""
+
+
+def _inner_products(op: cpu.MatmulOp, emitter: Emitter, kernel: MicroKernel) -> _Call:
+    return InnerProducts(kernel.name, *op.block), [
+        emitter.index(op.rows),
+        emitter.index(op.columns),
+        op.depth // kernel.group,
+        _element_bytes(op.result, op) * shape_of(op.result.type)[-1],
+        int(op.c is not None),
+    ]
+
+
+def _outer_products(op: cpu.MatmulOp, emitter: Emitter, kernel: MicroKernel) -> _Call:
+    code = emitter.code
+    *_, rows, columns = shape_of(op.result.type)
     height, width = op.block
     panel = op.panel.value.data
     depth = op.depth // kernel.group
@@ -89,7 +116,10 @@ def _matmul(op: cpu.MatmulOp, emitter: Emitter) -> None:
     upcoming = code.stack_slot(f"[{len(op.upcoming)} x i64]") if op.upcoming else Value("null", "ptr")
     for position, value in enumerate(op.upcoming):
         code.store(emitter.value(value), code.offset(upcoming, 8 * position))
-    numbers: list[Index] = [
+    # With more steps in a trip, LLVM loads so far ahead that it spills. A register of lanes holds four.
+    unrolled = min(depth & -depth, 4 if emitter.processor.multiplies_by_lane else 2)
+    return Matmul(kernel.name, height, width, bool(op.transposed), unrolled), [
+        upcoming,
         emitter.index(op.rows),
         emitter.index(op.columns),
         depth,
@@ -100,14 +130,6 @@ def _matmul(op: cpu.MatmulOp, emitter: Emitter) -> None:
         int(op.c is not None),
         len(op.upcoming) // 4,
     ]
-    routine = Matmul(kernel.name, height, width, bool(op.transposed), min(depth & -depth, 4))
-    with code.counted(0, prod(batch)) as matrix:
-        tiles = (op.a, op.b, op.result)
-        sizes = (size_in_bytes(tile.type) // prod(batch) for tile in tiles)
-        addresses = [
-            code.offset(emitter.value(tile), code.mul(matrix, size)) for tile, size in zip(tiles, sizes)
-        ]
-        emitter.call(routine, [*addresses, upcoming, *map(constant, numbers)])
 
 
 @emit.register

@@ -30,7 +30,7 @@
   ptr,        ; 4 the locks
   ptr,        ; 5 the job
   i1,         ; 6 whether this thread launched it
-  [64 x i64]  ; 7 the state of each memo
+  [96 x i64]  ; 7 the state of each memo
 }
 
 ; For `cpu.lock`, a cache line each.

@@ -162,7 +162,7 @@ class _Demands:
     def _visit_loop(self, loop: cpu.LoopOp) -> None:
         extents = [Extent()] * len(loop.shape)
         for op in loop.block.ops:
-            if not (isinstance(op, cpu.GetOp | cpu.LoadOp | cpu.ScanOp) or is_pure(op)):
+            if not (isinstance(op, cpu.GetOp | cpu.LoadOp | cpu.ScanOp | cpu.PrefetchOp) or is_pure(op)):
                 extents = _joined(extents, self._reach(loop, op), loop.shape)
         self.extents[loop] = extents
         for op in loop.block.ops:

@@ -1,13 +1,16 @@
 """The loop over programs, and the order in which it takes them."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.analysis.constants import literal
 from tilewright.analysis.flow import blocks_of, operations
 from tilewright.analysis.views import view_of
 from tilewright.dialects import cpu, tt, tts
@@ -23,10 +26,19 @@ from tilewright.transforms.pointers.addresses import update_signature
 
 _GPU_ORDER = (0, 1, 2)
 _BLOCKIFY_ORDER = (2, 1, 0)
-_SUMS = (arith.AddiOp, arith.IndexCastOp, arith.ExtSIOp, arith.ExtUIOp)
+_CASTS = (arith.IndexCastOp, arith.ExtSIOp, arith.ExtUIOp)
+_SUMS = (arith.AddiOp, *_CASTS)
 
-Steps = dict[int, int]
-"""By how much an integer grows from one program to the next, for the grid axes where that is a constant."""
+
+class Step(NamedTuple):
+    """By how much an integer grows from one program to the next: a number, times some arguments."""
+
+    number: int = 1
+    arguments: tuple[SSAValue, ...] = ()
+
+
+Steps = dict[int, Step]
+"""For the grid axes along which that is known."""
 
 
 def program_of(function: Operation) -> cpu.ProgramOp | None:
@@ -90,33 +102,46 @@ class OrderGridPass(KernelPass):
     name = "cpu-order-grid"
 
     def run_on(self, function: Operation) -> None:
-        ops = operations(function)
-        program = program_of(function)
-        # A program may wait for one that a GPU starts earlier, and printed lines keep that order too.
-        if (
-            program is None
-            or _is_batched(function)
-            or any(isinstance(op, scf.WhileOp | tt.PrintOp) for op in ops)
-        ):
+        if (program := reorderable_program(function)) is None:
             return
-        steps: dict[SSAValue | int, Steps] = {value: {axis: 1} for axis, value in enumerate(program.results)}
         votes: Counter[int] = Counter()
-        for op in ops:
-            if isinstance(op, ViewAccessOp):
-                view = view_of(op)
-                weight = prod(view.shape) * (1 if isinstance(op, tts.ReadOp) else 2)
-                for axis, step in steps.get(view.offset, {}).items():
-                    votes[axis] += weight * ((1, step) in zip(view.strides, view.shape))
-            elif any(operand in steps for operand in op.operands) and op.results:
-                steps[op.results[0]] = _steps(op, [steps.get(operand, {}) for operand in op.operands])
+        for view, weight, steps in moving_views(function, program):
+            for axis, step in steps.items():
+                is_along_rows = not step.arguments and (1, step.number) in zip(view.strides, view.shape)
+                votes[axis] += weight * is_along_rows
         program.properties["order"] = array(sorted(_GPU_ORDER, key=lambda axis: -votes[axis]))
 
 
-def _steps(op: Operation, operands: list[Steps]) -> Steps:
+def reorderable_program(function: Operation) -> cpu.ProgramOp | None:
+    # A program may wait for one that a GPU starts earlier, and printed lines keep that order too.
+    is_ordered = any(isinstance(op, scf.WhileOp | tt.PrintOp) for op in operations(function))
+    return None if is_ordered or _is_batched(function) else program_of(function)
+
+
+def moving_views(function: Operation, program: cpu.ProgramOp) -> Iterator[tuple[tts.ViewOp, int, Steps]]:
+    """Each access's view, how much its order matters, and the steps of its offset."""
+    steps: dict[SSAValue | int, Steps] = {value: {axis: Step()} for axis, value in enumerate(program.results)}
+    arguments = blocks_of(function)[0].args
+    for op in operations(function):
+        if isinstance(op, ViewAccessOp):
+            view = view_of(op)
+            yield (
+                view,
+                prod(view.shape) * (1 if isinstance(op, tts.ReadOp) else 2),
+                steps.get(view.offset, {}),
+            )
+        elif op.results and any(operand in steps for operand in op.operands):
+            steps[op.results[0]] = _steps(op, [steps.get(operand, {}) for operand in op.operands], arguments)
+
+
+def _steps(op: Operation, operands: list[Steps], arguments: Sequence[SSAValue]) -> Steps:
     if isinstance(op, _SUMS):
         return {axis: step for each in operands for axis, step in each.items()}
-    if isinstance(op, arith.MuliOp):
-        for known, other in zip(op.operands, reversed(operands)):
-            if (factor := arith.constant_value(known)) is not None:
-                return {axis: step * int(factor) for axis, step in other.items()}
+    for factor, other in zip(op.operands, reversed(operands)) if isinstance(op, arith.MuliOp) else ():
+        while isinstance(factor.owner, _CASTS):
+            factor = factor.owner.operands[0]
+        if isinstance(number := literal(factor), int):
+            return {axis: Step(step.number * number, step.arguments) for axis, step in other.items()}
+        if factor in arguments:
+            return {axis: Step(step.number, (*step.arguments, factor)) for axis, step in other.items()}
     return {}

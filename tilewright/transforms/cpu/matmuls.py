@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.cpu.layouts import element_bytes
-from tilewright.analysis.cpu.micro_kernels import MicroKernel, micro_kernel_for
+from tilewright.analysis.cpu.micro_kernels import MICRO_KERNELS, MicroKernel, micro_kernel_for
 from tilewright.dialects import cpu, tt
 from tilewright.dialects.cpu.syntax import array, integer
 from tilewright.dialects.shapes import element_of, shape_of, with_element
@@ -23,6 +23,7 @@ _MOST_ROWS = 8
 _WIDEST_PLAIN_ROW_BYTES = 256
 """The columns of a block in a wider `b` fall in too few sets of the cache."""
 _FEWEST_ROWS_TO_PACK_FOR = 32
+_MOST_ROWS_FOR_INNER_PRODUCTS = 16
 
 
 def _micro_kernel(dot: tt.DotOp, dots: Collection[str] = ()) -> MicroKernel:
@@ -37,6 +38,8 @@ def _matmul(
     b: TileBuilder, dot: tt.DotOp, kernel: MicroKernel, factors: list[SSAValue], **layout: Attribute
 ) -> SSAValue:
     *_, rows, columns = shape_of(dot.result.type)
+    if kernel.is_biased:
+        factors[0] = b.binary(arith.XOrIOp, factors[0], -128)
     addend = [] if arith.constant_value(dot.c) == 0 else [b.cast(dot.c, kernel.sum)]
     operands = [*factors, b.index(rows), b.index(columns), *addend]
     type = with_element(dot.result.type, kernel.sum)
@@ -50,6 +53,21 @@ def plain_matmul(b: TileBuilder, dot: tt.DotOp) -> SSAValue:
     kernel = _micro_kernel(dot)
     factors = [b.cast(factor, kernel.operand) for factor in (dot.a, dot.b)]
     return _matmul(b, dot, kernel, factors, block=array([1, 1]), panel=integer(shape_of(dot.b.type)[-1]))
+
+
+@rewrites(tt.DotOp)
+def _inner_products(
+    b: TileBuilder, dot: tt.DotOp, lanes: int, registers: int, dots: Collection[str], by_lane: bool
+) -> SSAValue | None:
+    """For a few rows, summing the lanes of each result costs less than transposing `b`."""
+    *_, rows, columns = shape_of(dot.result.type)
+    depth = shape_of(dot.a.type)[-1]
+    if rows > _MOST_ROWS_FOR_INNER_PRODUCTS or columns % 4 or depth % (4 * lanes) or not is_turned(dot.b):
+        return None
+    kernel = _micro_kernel(dot, [name for name in dots if not MICRO_KERNELS[name].is_biased])
+    width = min(4, lanes * 4 // element_bytes(kernel.sum))
+    factors = [b.cast(factor, kernel.operand) for factor in (dot.a, turned_back(b, dot.b, {}))]
+    return _matmul(b, dot, kernel, factors, block=array([registers // 8, width]), panel=integer(1))
 
 
 @rewrites(tt.DotOp)
@@ -106,7 +124,8 @@ class PackMatmulsPass(KernelPass):
     """Whether the processor multiplies a vector by one lane of another."""
 
     def run_on(self, function: Operation) -> None:
-        if apply_patterns(function, _packed_matmul.given(**asdict(self))):
+        patterns = (pattern.given(**asdict(self)) for pattern in (_inner_products, _packed_matmul))
+        if apply_patterns(function, *patterns):
             remove_dead_code(function)
 
 

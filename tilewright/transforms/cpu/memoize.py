@@ -23,6 +23,7 @@ _MOST_KEYS = 12
 _MOST_MAKERS = 16
 _MOST_SLOTS = 1 << 13
 _LEAST_TILE_BYTES = 512
+_ON_TILES = (cpu.LoopOp, cpu.GetOp, cpu.SetOp, cpu.ReduceOp, cpu.YieldOp, cpu.PrefetchOp)
 _ATOMICS = (cpu.AtomicRMWOp, cpu.AtomicCASOp)
 
 
@@ -38,7 +39,7 @@ class _Sources:
         if isinstance(op, cpu.LoadOp):
             storages = self._aliasing.storages(op.source)
             return not any(may_overlap(storages, written) for written in self._written)
-        return isinstance(op, cpu.LoopOp | cpu.GetOp | cpu.SetOp | cpu.ReduceOp | cpu.YieldOp) or is_pure(op)
+        return isinstance(op, _ON_TILES) or is_pure(op)
 
     def of(self, tile: SSAValue) -> tuple[list[Operation], list[SSAValue]] | None:
         """The ops that make the tile, each before those that it needs, and the scalars that they take."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
+from typing import TypeGuard
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, Operation, SSAValue
@@ -13,6 +14,7 @@ from tilewright.analysis.cpu.vector_shapes import weight_of
 from tilewright.analysis.flow import dependents, operations
 from tilewright.dialects import cpu, tt
 from tilewright.dialects.cpu.accesses import Term
+from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.tts.index_lists import INDEX, Index
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
@@ -23,7 +25,9 @@ from tilewright.transforms.cpu.kernel_pass import KernelPass
 # Smaller tiles are not worth the bookkeeping, and larger ones would push each other out of the cache.
 _TILE_BYTES = range(256, (256 << 10) + 1)
 _MOST_ACCESSES_PER_BLOCK = 12
+_DENSE_STRIDES = (1, 2, 3, 4)
 _SLOT_ROW_BYTES = 256
+_FEWEST_ROWS_TO_HOST = 32
 
 
 @dataclass
@@ -55,9 +59,18 @@ class _Stream:
         return b.add(position, b.make(cpu.ForecastOp, [position], INDEX))
 
 
-def _stream(access: cpu.AccessOp, loop: cpu.LoopOp) -> _Stream | None:
+def _is_long_product(op: Operation) -> TypeGuard[cpu.MatmulOp]:
+    """A short one would ask for a whole tile at once, and processors drop most of such a burst."""
+    return isinstance(op, cpu.MatmulOp) and shape_of(op.result.type)[-2] >= _FEWEST_ROWS_TO_HOST
+
+
+def is_worth_prefetching(access: cpu.AccessOp, loop: cpu.LoopOp) -> bool:
     size = element_bytes(access.values[0].type)
-    if not loop.shape or prod(loop.shape) * size not in _TILE_BYTES or element_bytes(access.unit) != size:
+    return bool(loop.shape) and prod(loop.shape) * size in _TILE_BYTES and element_bytes(access.unit) == size
+
+
+def _stream(access: cpu.AccessOp, loop: cpu.LoopOp) -> _Stream | None:
+    if isinstance(access.prev_op, cpu.PrefetchOp) or not is_worth_prefetching(access, loop):
         return None
     corner = [term for term in access.terms if not loop.is_ancestor(term[0].owner)]
     strides: dict[SSAValue, Index] = {}
@@ -73,9 +86,9 @@ def _stream(access: cpu.AccessOp, loop: cpu.LoopOp) -> _Stream | None:
             and not loop.is_ancestor(op.rhs.owner)
         ):
             strides[op.lhs] = op.rhs
-    if not corner or strides.get(loop.indices[-1], 1) != 1:
+    if not corner or strides.get(loop.indices[-1], 1) not in _DENSE_STRIDES:
         return None
-    is_regular = len(strides) == len(inner) and loop.indices[-1] in strides
+    is_regular = len(strides) == len(inner) and strides.get(loop.indices[-1]) == 1
     return _Stream(
         access, loop, corner, [strides.get(index, 0) for index in loop.indices] if is_regular else None
     )
@@ -132,7 +145,7 @@ class _Block:
     def __init__(self, block: Block, hoister: Hoister) -> None:
         self._hoister = hoister
         self._positions = {op: position for position, op in enumerate(block.ops)}
-        self._matmuls = [op for op in block.ops if isinstance(op, cpu.MatmulOp)]
+        self._matmuls = [op for op in block.ops if _is_long_product(op)]
         loops = (op for op in block.ops if isinstance(op, cpu.LoopOp))
         self._loops: dict[tuple[int, ...], list[cpu.LoopOp]] = defaultdict(list)
         for loop in loops:
@@ -208,7 +221,7 @@ class PrefetchPass(KernelPass):
             ):
                 if not all(hoister.is_available(index, grid) for index, _ in stream.corner):
                     streams[stream.place.parent].append(stream)
-            elif isinstance(op, cpu.MatmulOp):
+            elif _is_long_product(op):
                 for memo in {tile.owner: None for tile in (op.a, op.b)}:
                     if isinstance(memo, cpu.MemoizeOp) and memo.parent is op.parent:
                         _prefetch_next_slot(memo, op)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.cpu.layouts import element_bytes, lengths_of, squeezed
+from tilewright.analysis.cpu.runs import likely_run
 from tilewright.analysis.kinds import is_elementwise
 from tilewright.analysis.views import view_of
 from tilewright.dialects import cpu, tt, tts
@@ -17,6 +19,7 @@ from tilewright.transforms.cpu.kernel_pass import KernelPass
 
 _SMALLEST_BLOCK = 4
 _LARGEST_BLOCK = 8
+_SHORTEST_RUN = 16
 _MOST_OPS_TURNED = 64
 
 
@@ -24,19 +27,21 @@ _MOST_OPS_TURNED = 64
 def _turn_access(b: TileBuilder, access: tts.ReadOp | tts.WriteOp) -> list[SSAValue] | None:
     view = view_of(access)
     axes = squeezed(range(len(view.shape)), view.shape)
-    contiguous = [
-        axis
-        for axis in axes
-        if view.strides[axis] == 1 and all(shape_of(index.type)[axis] == 1 for index in view.indices)
-    ]
-    if not contiguous or contiguous[-1] == axes[-1] or view.shape[contiguous[-1]] < _SMALLEST_BLOCK:
+    runs = {axis: likely_run(view, axis) for axis in reversed(axes) if view.shape[axis] >= _SMALLEST_BLOCK}
+    best = max(runs, key=runs.__getitem__, default=None)
+    if best is None or runs[best] < _SHORTEST_RUN:
+        return None
+    if likely_run(view, axes[-1]) >= (inf if runs[best] == inf else _SHORTEST_RUN // 2):
         return None
     order = list(range(len(view.shape)))
-    order[contiguous[-1]], order[axes[-1]] = axes[-1], contiguous[-1]
+    order[best], order[axes[-1]] = axes[-1], best
+
+    known: dict[SSAValue, SSAValue] = {}
 
     def turned(value: SSAValue) -> SSAValue:
         if len(lengths_of(value)) > 1:
-            return b.transpose(value, order)
+            is_outer = len(order) == 2 and _transposes_behind(value) == 0
+            return turned_back(b, value, known) if is_outer else b.transpose(value, order)
         return b.reshape(value, [shape_of(value.type)[axis] for axis in order]) if has_axes(value) else value
 
     strides, lower, upper = (
@@ -77,9 +82,14 @@ class TurnAccessesPass(KernelPass):
 
 def is_turned(*values: SSAValue) -> bool:
     """Whether these matrices are computed element by element from transposes, and from no other matrix."""
+    return bool(_transposes_behind(*values))
+
+
+def _transposes_behind(*values: SSAValue) -> int | None:
+    """How many there are, if the matrices are computed only from those, from rows and from columns."""
     pending = list(values)
     seen: set[SSAValue] = set()
-    has_transpose = False
+    count = 0
     while pending and len(seen) < _MOST_OPS_TURNED:
         value = pending.pop()
         op = value.owner
@@ -88,14 +98,14 @@ def is_turned(*values: SSAValue) -> bool:
             continue
         seen.add(value)
         if len(shape) != 2 or not isinstance(op, Operation):
-            return False
+            return None
         if isinstance(op, tt.TransOp) and op.order.get_values() == (1, 0):
-            has_transpose = True
+            count += 1
         elif (is_elementwise(op) and not op.regions) or isinstance(op, tt.BroadcastOp):
             pending += op.operands
         elif not isinstance(op, tt.SplatOp) and arith.constant_value(value) is None:
-            return False
-    return has_transpose and not pending
+            return None
+    return None if pending else count
 
 
 def turned_back(b: TileBuilder, value: SSAValue, known: dict[SSAValue, SSAValue]) -> SSAValue:

@@ -62,7 +62,8 @@ class _Vectorizer:
         self._is_guarded = False
         accesses = [op for op in self._ops if isinstance(op, cpu.LoadOp | cpu.StoreOp)]
         self._may_cut = not has_whole_vectors_only(loop)
-        self._in_addresses = self._behind(index for op in accesses for index, _ in op.terms)
+        addressed = [*accesses, *(op for op in self._ops if isinstance(op, cpu.PrefetchOp))]
+        self._in_addresses = self._behind(index for op in addressed for index, _ in op.terms)
         # A masked load is nearly free where the processor has one, and takes less code than a segment.
         self._in_masks = self._behind(mask for op in accesses for mask in op.masks)
         self._in_costly_masks = self._behind(

@@ -20,11 +20,11 @@ tt.func @in_its_own_loop(%out: !tt.ptr<f32>, %tile: tensor<16x16xf32>) {
 tt.func @in_a_product(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>) attributes {cpu.storages = array<i64: 0, 1>} {
   %id = tt.get_program_id x : i32
   %offset = arith.index_cast %id : i32 to index
-  %from = tts.view %x[%offset] strides: [64, 1] : !tt.ptr<f32> -> !tts.view<tensor<16x16xf32>>
-  %a = tts.read %from : !tts.view<tensor<16x16xf32>>
-  %zeros = arith.constant dense<0.0> : tensor<16x16xf32>
-  %c = tt.dot %a, %a, %zeros : tensor<16x16xf32> * tensor<16x16xf32> -> tensor<16x16xf32>
-  %to = tts.view %out[0] strides: [16, 1] : !tt.ptr<f32> -> !tts.view<tensor<16x16xf32>>
-  tts.write %to, %c : !tts.view<tensor<16x16xf32>>
+  %from = tts.view %x[%offset] strides: [64, 1] : !tt.ptr<f32> -> !tts.view<tensor<32x32xf32>>
+  %a = tts.read %from : !tts.view<tensor<32x32xf32>>
+  %zeros = arith.constant dense<0.0> : tensor<32x32xf32>
+  %c = tt.dot %a, %a, %zeros : tensor<32x32xf32> * tensor<32x32xf32> -> tensor<32x32xf32>
+  %to = tts.view %out[0] strides: [32, 1] : !tt.ptr<f32> -> !tts.view<tensor<32x32xf32>>
+  tts.write %to, %c : !tts.view<tensor<32x32xf32>>
   tt.return
 }
