@@ -1,5 +1,6 @@
 """`tilewright python` and `pytest --tilewright`, on code that was written for a GPU."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -69,6 +70,17 @@ def test_a_refusal_is_one_message_with_the_users_line(run):
 @pytest.mark.slow
 def test_the_scripts_own_exception_has_pythons_traceback(run):
     assert run(*PYTHON, "-c", "1 / 0").stderr == run(sys.executable, "-c", "1 / 0").stderr
+
+
+@pytest.mark.slow
+def test_another_gpu_and_a_cuda_target(run, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CUDA_CAPABILITY", "9.0")
+    monkeypatch.setenv("TILEWRIGHT_CUDA_TARGET", "1")
+    script = "from written_for_a_gpu import *\nprint(scale(torch.ones(1).cuda(), 2.0).item())\n"
+    script += "print(*torch.cuda.get_device_capability())\n"
+    script += "print(triton.runtime.driver.active.get_current_target().backend)"
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    assert run(*PYTHON, "-c", script).stdout.split() == ["2.0", "9", "0", "cuda"]
 
 
 @pytest.mark.parametrize(

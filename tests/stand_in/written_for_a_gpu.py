@@ -136,6 +136,26 @@ def test_training(reentrant):
     assert not layer.to("cpu").weight.is_cuda and layer.to(0).weight.is_cuda
 
 
+def test_torch_adds_narrow_floats_up_in_f32():
+    x = torch.randn(4096, 8, device="cuda").half()
+    weight, bias = (torch.ones(8, device="cuda", dtype=torch.half, requires_grad=True) for _ in range(2))
+    y = torch.nn.functional.layer_norm(x, [8], weight, bias)
+    y.backward(torch.full_like(y, 1 + 2**-10))
+    assert y.dtype == torch.half and bias.grad.tolist() == [4100] * 8
+    exact = x.double().T @ x.double()
+    assert torch.allclose(torch.mm(x.T, x, out_dtype=torch.float32).double(), exact, rtol=1e-5, atol=1e-3)
+    out = torch.empty(8, 8, device="cuda", dtype=torch.half)
+    assert torch.matmul(x.T, x, out=out) is out and torch.allclose(out.double(), exact, rtol=1e-3, atol=1e-3)
+
+
+def test_autocast_has_cudas_rules():
+    x = torch.ones(2, 2, device="cuda")
+    with torch.autocast("cuda", torch.bfloat16):
+        product = x @ x
+        assert (product.dtype, product.relu().dtype) == (torch.bfloat16, torch.bfloat16)
+        assert (product.softmax(0).dtype, product.sum().dtype) == (torch.float32, torch.float32)
+
+
 def test_a_custom_operator():
     @torch.library.custom_op("gpu_library::double", mutates_args=(), device_types="cuda")
     def double(x: torch.Tensor) -> torch.Tensor:

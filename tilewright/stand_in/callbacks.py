@@ -10,7 +10,7 @@ import torch
 from torch.library import Library
 
 from tilewright.stand_in.patches import Function, wrap
-from tilewright.stand_in.tensors import GPU, mode_entered, side_of, tensors_in
+from tilewright.stand_in.tensors import GPU, mode_entered, sides_of
 
 _ANY_DEVICE = ("CompositeExplicitAutograd", "CompositeImplicitAutograd", "")
 
@@ -54,7 +54,7 @@ class _Operators:
 
 
 def _run_by_side(kernels: dict[str, Function], /, *arguments: object, **keywords: object) -> Any:
-    on_gpu = GPU in map(side_of, tensors_in((*arguments, *keywords.values())))
+    on_gpu = GPU in sides_of(arguments, keywords)
     kernel = kernels.get("CUDA" if on_gpu else "CPU") or next(iter(kernels.values()))
     return kernel(*arguments, **keywords)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import triton
+from triton.backends.compiler import GPUTarget
 
 from tilewright.errors import Error
 from tilewright.stand_in.patches import giving, nothing, replace, tell_user_code
@@ -169,4 +170,7 @@ def install(undo: ExitStack) -> None:
         is_tf32_supported=giving(True),
     )
     replace(undo, triton.runtime.driver.active, get_active_torch_device=giving(GPU))
+    if os.environ.get("TILEWRIGHT_CUDA_TARGET") == "1":
+        target = GPUTarget("cuda", 10 * properties.major + properties.minor, properties.warp_size)
+        tell_user_code(undo, triton.runtime.driver.active, get_current_target=target)
     _install_random(undo)

@@ -10,7 +10,8 @@ from unittest import mock
 
 Function = Callable[..., Any]
 
-_TOLD_THE_TRUTH = ("torch.", "triton.backends.", "tilewright.")
+_TRITONS_OWN = ("backends", "compiler", "language", "runtime")
+_TOLD_THE_TRUTH = ("torch.", "tilewright.", *(f"triton.{part}." for part in _TRITONS_OWN))
 # `Module.to` and `Module.cpu` move tensors where the user says.
 _ACTS_FOR_THE_USER = "torch.nn.modules.module"
 

@@ -14,6 +14,7 @@ import torch.utils._device as default_device
 from torch import Tensor
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
+from tilewright.stand_in import precision
 from tilewright.stand_in.patches import Function, is_user_code, replace, wrap
 from tilewright.stand_in.refusals import Unavailable
 
@@ -56,7 +57,7 @@ def side_of(tensor: Tensor) -> torch.device | None:
     return HOST if hasattr(storage, _MARK) else GPU
 
 
-def tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
+def _tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             yield value
@@ -64,8 +65,12 @@ def tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
             yield from (item for item in value if isinstance(item, Tensor))
 
 
+def sides_of(arguments: Iterable[Any], keywords: dict[str, Any]) -> list[torch.device | None]:
+    return [side_of(tensor) for tensor in _tensors_in((*arguments, *keywords.values()))]
+
+
 def _marked_as_on_host(result: Any) -> Any:
-    for tensor in tensors_in([result]):
+    for tensor in _tensors_in([result]):
         if side_of(tensor) is GPU and not torch._C._functorch.is_functorch_wrapped_tensor(tensor):
             setattr(_storage(tensor), _MARK, True)
     return result
@@ -131,6 +136,8 @@ class _StandIn(TorchFunctionMode):
             function = Tensor.to
         keywords = {name: value for name, value in keywords.items() if name != "pin_memory"}
         side, arguments = _destination(function, arguments, keywords)
+        if function in precision.ADJUSTED and GPU in sides_of(arguments, keywords):
+            return precision.as_on_cuda(function, arguments, keywords)
         result = function(*arguments, **keywords)
         if not isinstance(result, Tensor | tuple | list):
             return result
@@ -143,7 +150,7 @@ class _StandIn(TorchFunctionMode):
             ):
                 return torch.clone(result)
             return _moved(result, arguments[0] if arguments else None, side)
-        sides = [side_of(tensor) for tensor in tensors_in((*arguments, *keywords.values()))]
+        sides = sides_of(arguments, keywords)
         if GPU not in sides and (HOST in sides or side is None):
             _marked_as_on_host(result)
         return result
