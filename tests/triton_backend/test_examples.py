@@ -12,6 +12,7 @@ EXPECTED = {
     "autotune_matmul.py": "GFLOP/s",
     "find_bug.py": "tl.store(x_ptr + i, 2 * x)",
     "record_launches.py": "saved",
+    "slow_kernels.py": "the last sine is 0.",
     "softmax.py": "on cpu matches",
     "torch_compile.py": "matches eager",
     "vector_add.py": "9999.5",

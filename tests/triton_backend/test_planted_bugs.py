@@ -184,6 +184,15 @@ def overflow_of_a_short(p, sides, most):
     tl.store(p + tl.arange(0, 2), 1.0, area < most)  # fault
 
 
+@planted("1", 1, lambda: (zeros(4), 2**30, 4), "trip = 2", "positions[0] = -2147483648")
+@triton.jit
+def overflow_in_an_earlier_trip(p, step, n):
+    positions = tl.arange(0, 4)
+    for trip in range(n):
+        tl.store(p + tl.arange(0, 4), trip, positions < n)  # fault
+        positions += step  # note
+
+
 @planted("strict", 3, lambda: (zeros(3), 2**30, 5), "control overflow", "this condition")
 @triton.jit
 def overflow_takes_a_branch(p, stride, n):
@@ -198,6 +207,14 @@ def overflow_empties_a_loop(p, side):
     count = side * side  # note
     for _ in range(count):  # fault
         tl.store(p, 1.0)
+
+
+@planted("strict", 1, lambda: (zeros(4), 2**30, 5), "takes a value from a condition", "tile element [2]")
+@triton.jit
+def overflow_changes_a_choice(p, stride, n):
+    i = tl.arange(0, 4)
+    visible = i * stride < n  # note
+    tl.store(p + i, 2 * tl.where(visible, 1.0, 0.0))  # fault
 
 
 # Views
@@ -233,6 +250,13 @@ def one_chunk_runs_into_the_next(q, k):
 @triton.jit
 def past_a_reinterpreted_slice(p):
     tl.store(p + tl.arange(0, 4), 1.0)  # fault
+
+
+@planted("strict", 1, lambda: (zeros(4, 8)[::-1, 2:6],), "element 4 of", "strides (-8, 1)")
+@triton.jit
+def descriptor_wider_than_its_slice(p):
+    rows = tl.make_tensor_descriptor(p, [1, 8], [8, 1], [1, 4])
+    rows.store([0, 2], tl.full((1, 4), 1.0, tl.float32))  # fault
 
 
 # Collisions
@@ -327,6 +351,13 @@ def atomic_sum_too_large(p):
     tl.atomic_add(p, 4e4)  # fault
 
 
+@planted("nan", 1, lambda: (of(4, -1, 9, 1),), "of -1.0 gives nan")
+@triton.jit
+def root_that_becomes_an_integer(p):
+    side = tl.sqrt(tl.load(p + tl.arange(0, 4)))  # fault
+    tl.store(p.to(tl.pointer_type(tl.int32)) + tl.arange(0, 4), side.to(tl.int32) + 1)  # note
+
+
 def report_of(kernel, mode, grid, arguments, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_SANITIZE", mode)
     with pytest.raises(tilewright.KernelError) as caught:
@@ -334,6 +365,7 @@ def report_of(kernel, mode, grid, arguments, monkeypatch):
     return caught.value
 
 
+@pytest.mark.slow(keep=8)
 @pytest.mark.parametrize(("kernel", "mode", "grid", "arguments", "words", "helpers"), BUGS)
 def test_finds_the_planted_bug(kernel, mode, grid, arguments, words, helpers, monkeypatch):
     error = report_of(kernel, mode, grid, arguments, monkeypatch)

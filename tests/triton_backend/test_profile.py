@@ -81,6 +81,7 @@ def profile_of_moving(kind, stride=1, dtype=np.float32, n=N):
     return profile_of(moving, (triton.cdiv(n, BLOCK),), x, y, index, n, stride, kind, BLOCK)
 
 
+@pytest.mark.slow(keep=2)
 @pytest.mark.parametrize(
     ("kind", "options", "source", "cause"),
     [
@@ -262,6 +263,7 @@ def test_a_script_for_a_gpu(torch, tmp_path):
     assert re.search(r"^double +2 ", output, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_launches_appear_in_torch_s_profiler(torch):
     with torch.profiler.profile() as profiler:
         for _ in range(2):

@@ -8,13 +8,19 @@ from tilewright.profiling.findings import KernelProfile, LineCost
 
 _MOST_LINES = 5
 _LEAST_LINE_SHARE = 0.05
+_WIDEST_NAME = 32
+"""A longer one gets a line to itself."""
 _HEADINGS = ["kernel", "calls", "compile", "run", "per call", "GB/s", "limit", "GFLOP/s", "limit"]
 
 
 def report(profiles: Sequence[KernelProfile], threads: int) -> str:
     rows = [_HEADINGS, *map(_row, profiles)]
     name_width, *widths = (max(map(len, column)) for column in zip(*rows))
-    lines = ["  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+    name_width = min(name_width, _WIDEST_NAME)
+    lines = []
+    for name, *cells in rows:
+        start = name.ljust(name_width) if len(name) <= name_width else f"{name}\n{'':{name_width}}"
+        lines.append("  ".join([start, *map(str.rjust, cells, widths)]))
     lines += [
         "",
         f"The limits were measured just now, on {threads} thread{'s' * (threads > 1)}: "

@@ -24,7 +24,7 @@ class Marked(np.ndarray):
     origin: Value = None
     """For an address, one more than the place of the argument that it was derived from; else zero."""
     flipped: Value = None
-    """For a condition, whether it would be the opposite without an overflow."""
+    """Whether a condition would be the opposite without an overflow, or a number comes from such a one."""
     nonfinite: Value = None
     """For a NaN or an infinity, where the program made it, as `nonfinite.py` counts; else zero."""
 
@@ -126,7 +126,12 @@ def _selecting_marks(action: Action) -> Action:
         marks["unset"] = np.maximum(
             marks["unset"], marks_or_zeros(condition, "unset") * (plain(a) != plain(b))
         )
-        marks["flipped"] = _flipped_logic(action, (condition, a, b), result)
+        if result.dtype == np.bool_:
+            marks["flipped"] = _flipped(action, (condition, a, b), result)
+        elif (flipped := mark_of(condition, "flipped")) is not None:
+            marks["flipped"] = np.logical_or(
+                marks.get("flipped", False), (flipped != 0) & (plain(a) != plain(b))
+            )
         return marked(result, **marks)
 
     return select
@@ -166,10 +171,15 @@ def _is_either_reading(exact: Value, bits: int) -> Value:
     return (exact + (1 << bits)) >> (bits + 1) == 0
 
 
-def _flipped_logic(action: Action, operands: Sequence[Value], result: Value) -> Value:
-    if result.dtype != np.bool_ or "flipped" not in _kinds_on(operands):
+def _flipped(action: Action, operands: Sequence[Value], result: Value) -> Value:
+    if "flipped" not in _kinds_on(operands):
         return None
-    return action(*(plain(x) ^ (marks_or_zeros(x, "flipped") != 0) for x in operands)) != result
+    marks = [marks_or_zeros(operand, "flipped") != 0 for operand in operands]
+    if result.dtype != np.bool_:
+        return reduce(np.logical_or, marks)
+    if any(operand.dtype != np.bool_ for operand in operands):
+        return None
+    return action(*(plain(operand) ^ mark for operand, mark in zip(operands, marks))) != result
 
 
 def _flipped_comparison(op: Value, action: Action, operands: Sequence[Value], result: Value) -> Value:
@@ -221,10 +231,10 @@ def elementwise_marks(op: Operation, action: Action, *, sanitizes: bool) -> Acti
             if op.name in _WRAPPING_CASTS:
                 # These wrap by definition. Only a loss that no reading of the sign bit explains is a fault.
                 lost = lost * (sanitizes and ~_is_either_reading(exact[0], 32))
-        elif sanitizes and op.name == "arith.cmpi" and operands[0].dtype != np.bool_:
+        if sanitizes and op.name == "arith.cmpi" and operands[0].dtype != np.bool_:
             flipped = _flipped_comparison(op, action, operands, result)
         elif sanitizes:
-            flipped = _flipped_logic(action, operands, result)
+            flipped = _flipped(action, operands, result)
         unset = _unset_elements(op, operands)
         return marked(result, lost=lost, unset=unset, origin=_origins(op, operands), flipped=flipped)
 

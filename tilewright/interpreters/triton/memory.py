@@ -39,22 +39,30 @@ class View:
     itemsize: int
 
     def holds(self, addresses: np.ndarray, size: int) -> Any:
-        start, owned = self._bytes
-        first, last = (owned.take(addresses - start + byte, mode="clip") for byte in (0, size - 1))
-        return first & last
+        return self._holds_byte(addresses) & self._holds_byte(addresses + size - 1)
+
+    def _holds_byte(self, addresses: np.ndarray) -> Any:
+        lowest = self.address + sum(
+            (size - 1) * min(stride, 0) for size, stride in zip(self.shape, self.strides)
+        )
+        rest = addresses - lowest
+        inside = (rest >= 0) & (0 not in self.shape)
+        for stride, size in reversed(self._axes):
+            step, rest = np.divmod(rest, stride)
+            inside &= step < size
+        return inside
 
     @cached_property
-    def _bytes(self) -> tuple[int, np.ndarray]:
-        """An address, and whether each byte from there on is in an element. The first and last are not."""
-        if 0 in self.shape:
-            return self.address, np.zeros(1, np.bool_)
-        axes = [(size, stride) for size, stride in zip(self.shape, self.strides) if stride]
-        shape, strides = zip(*axes, (self.itemsize, 1))
-        reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
-        below = 1 - sum(reach for reach in reaches if reach < 0)
-        owned = np.zeros(sum(map(abs, reaches)) + 3, np.bool_)
-        np.ndarray(shape, np.bool_, owned, below, strides)[...] = True
-        return self.address - below, owned
+    def _axes(self) -> list[tuple[int, int]]:
+        """Rising strides, with their sizes. Axes that overlap or interleave count as one without gaps."""
+        axes = [(1, self.itemsize)]
+        span = self.itemsize
+        for stride, size in sorted(zip(map(abs, self.strides), self.shape)):
+            if stride and size > 1:
+                is_nested = stride >= span
+                span += (size - 1) * stride
+                axes = [*axes, (stride, size)] if is_nested else [(1, span)]
+        return axes
 
     def __str__(self) -> str:
         return f"shape {self.shape} and strides {tuple(stride // self.itemsize for stride in self.strides)}"

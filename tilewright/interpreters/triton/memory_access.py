@@ -65,6 +65,7 @@ class Access:
     def store(self, value: Value) -> None:
         self._check_set(value)
         self._check_finite(value)
+        self._check_chosen(value)
         words = unsigned(self._of_live(value))
         if self._machine.sanitizer:
             changes = words != unsigned(self._read(self._parts, words.size))
@@ -78,6 +79,7 @@ class Access:
         """Replace each element in turn by `function` of it and the operands. Gives the old ones."""
         self._check_set(*operands)
         self._check_finite(operands[-1])
+        self._check_chosen(operands[-1])
         operands = tuple(map(self._of_live, operands))
         old = np.empty(self._addresses.size, self._dtype)
         changes = np.empty(old.size, np.bool_)
@@ -173,6 +175,19 @@ class Access:
         self._report(
             "mask overflow", position, predicate, notes=overflow.notes, is_legal=overflow.may_be_meant
         )
+
+    def _check_chosen(self, value: Value) -> None:
+        """A mask that went into `tl.where`, or into arithmetic. The sign of a hash is used so too."""
+        flipped = mark_of(value, "flipped")
+        if flipped is None or not self._machine.is_news("mask overflow", self._op):
+            return
+        if (spoiled := self._live & (flipped != 0)).any():
+            position = first_position(spoiled)
+            overflow = Overflow(self._machine, self._op, self._op.operands, position)
+            predicate = f"takes a value from a condition that an overflow of {overflow.type} has changed"
+            self._report(
+                "mask overflow", position, predicate, self._op.operands, notes=overflow.notes, is_legal=True
+            )
 
     def _check_overflow(self) -> None:
         if (lost := mark_of(self._targets.addresses, "lost")) is None:

@@ -47,6 +47,10 @@ def _by_result(op: Operation, facts: Sequence[Value]) -> Value:
     return reduce(np.maximum, facts)
 
 
+def _inherited(op: Operation, operands: Sequence[Value]) -> Value:
+    return _by_result(op, [marks_or_zeros(operand, "nonfinite") for operand in operands])
+
+
 def _badness(value: Value) -> Value:
     """0 for a finite element, 1 for an infinity and 2 for a NaN."""
     if not _is_float(value):
@@ -66,13 +70,14 @@ def following(op: Operation, action: Action, machine: Machine) -> Action:
 
     def compute(*operands: Value) -> Value:
         result = action(*operands)
-        if op.name.endswith("bitcast"):
-            return with_mark(result, nonfinite=mark_of(operands[0], "nonfinite"))
-        if not _is_float(result) or (is_finite := np.isfinite(plain(result))).all():
+        if not _is_float(result):
+            # Integers carry the bits of floats through a sort or an atomic. A test of one is no use of it.
+            carries = result.dtype != np.bool_ and any(mark_of(x, "nonfinite") is not None for x in operands)
+            return with_mark(result, nonfinite=_inherited(op, operands)) if carries else result
+        if (is_finite := np.isfinite(plain(result))).all():
             return result
-        inherited = _by_result(op, [marks_or_zeros(operand, "nonfinite") for operand in operands])
-        marks = np.where(is_finite, 0, inherited)
-        if (is_new := is_made(op, operands, result) & (marks == 0)).any():
+        marks = np.where(is_finite, 0, _inherited(op, operands))
+        if not op.name.endswith("bitcast") and (is_new := is_made(op, operands, result) & (marks == 0)).any():
             own = births[machine.program_id]
             first = _FIRST - len(own) * _PER_BIRTH
             marks = np.where(is_new, first - np.arange(is_new.size).reshape(is_new.shape), marks)

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.analysis.flow import slot_of
 from tilewright.analysis.kinds import is_arithmetic
 from tilewright.dialects.shapes import element_of
 from tilewright.dialects.upstream import arith
@@ -11,8 +13,20 @@ from tilewright.errors import Note
 from tilewright.interpreters.triton.machine import Machine, first_position
 from tilewright.interpreters.triton.marks import mark_of
 from tilewright.interpreters.triton.values import Value
-from tilewright.interpreters.triton.variables import Index, Trace
+from tilewright.interpreters.triton.variables import Element, Index, Trace
 from tilewright.syntax.diagnostics import source_position
+
+
+def _source_of_loss(trace: Trace, element: Element) -> Operation | None:
+    """The op that gave the wrapped element, unless that only passed on what an operand had lost."""
+    if (slot := slot_of(element.value)) and isinstance(slot.channel.op, scf.ForOp):
+        initial, sent = slot.sources
+        is_earlier = trace.mark(element._replace(value=initial), "lost")
+        return sent.owner if isinstance(sent.owner, Operation) and not is_earlier else None
+    owner = element.value.owner
+    if not (isinstance(owner, Operation) and is_arithmetic(owner)):
+        return None
+    return None if any(trace.mark(element._replace(value=each), "lost") for each in owner.operands) else owner
 
 
 class Overflow:
@@ -27,14 +41,11 @@ class Overflow:
             owner = element.value.owner
             if isinstance(owner, arith.CmpiOp) and trace.mark(element, "flipped"):
                 self._comparisons.append(owner.predicate_name)
-            if not (isinstance(owner, Operation) and is_arithmetic(owner) and trace.mark(element, "lost")):
-                continue
-            if not any(trace.mark(element._replace(value=operand), "lost") for operand in owner.operands):
+            if self._source is None and (lost := trace.mark(element, "lost")):
+                self._source = _source_of_loss(trace, element)
                 wrapped = int(trace.number(element))
-                text = f"{wrapped + trace.mark(element, 'lost')} wraps to {wrapped} here"
-                self._source = owner
-                self.notes = [Note(text, source_position(owner))]
-                break
+                text = f"{wrapped + lost} wraps to {wrapped} here"
+                self.notes = [Note(text, source_position(self._source))] if self._source else []
 
     @property
     def type(self) -> str:
