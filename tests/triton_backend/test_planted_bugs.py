@@ -514,6 +514,22 @@ def test_debug_asserts_against_overflow(engine):
     product_opens_a_mask[(3,)](zeros(3), 2**30, 5, debug=True, sanitize_overflow=False)
 
 
+@triton.jit
+def integer_sums(p):
+    x = tl.load(p + tl.arange(0, 16))
+    tl.store(p + tl.arange(0, 16), tl.cumsum(x, 0) + tl.sum(x) + tl.argmax(x, 0))
+
+
+@pytest.mark.slow(keep=1)
+@pytest.mark.parametrize("name", ["reference", "native", "ascend"])
+def test_debug_leaves_integer_sums_right(name, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_ENGINE", name)
+    x = np.arange(16, dtype=np.int32)
+    expected = x.cumsum() + x.sum() + 15
+    integer_sums[(1,)](pointer(x), debug=True)
+    assert x.tolist() == expected.tolist()
+
+
 @pytest.mark.slow
 def test_the_interpreter_warns_that_it_bypasses_the_sanitizer(python):
     source = """

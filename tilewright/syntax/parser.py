@@ -124,7 +124,8 @@ class TritonParser(Parser):
         super()._register_ssa_definition(name, values, span)
         for value in values:
             # xDSL prints the second value called `x` as `x_1`, even if that is another value's name.
-            if value.name_hint and value.name_hint[-1].isdigit():
+            # And of `_1` it leaves an empty name, which it then cannot copy.
+            if value.name_hint is not None and (not value.name_hint or value.name_hint[-1].isdigit()):
                 value.name_hint = _NUMBERING.sub("", value.name_hint) or None
 
     def _parse_dialect_type_or_attribute_body(

@@ -126,6 +126,8 @@ def applied(b: TileBuilder, body: Region, arguments: Sequence[SSAValue]) -> list
                 tensors.update(zip(op.results, [b.select(tensor_of(op.cond), *pair) for pair in arms]))
             elif is_elementwise(op):
                 tensors[op.results[0]] = with_shape(b, op, list(map(tensor_of, op.operands)), shape)
+            elif isinstance(op, tt.AssertOp) and "overflow detected for operation" in op.message.data:
+                continue  # Triton's debug mode puts one in every integer sum. The padding could fail it.
             else:
                 raise error_at(
                     op, "is in a body that the vector core runs on all elements at once, and is no arithmetic"
