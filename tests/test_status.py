@@ -58,6 +58,7 @@ def fill(out, BLOCK: tl.constexpr):
 
 out = tilewright.pointer(np.zeros(8, np.int32))
 fill[(1,)](out, 2)
+triton.autotune([triton.Config({"BLOCK": size}) for size in (4, 8)], key=[])(fill)[(1,)](out)
 """
 
 
@@ -65,4 +66,4 @@ fill[(1,)](out, 2)
 def test_compiling_and_autotuning_name_the_kernel(tmp_path):
     pytest.importorskip("triton")
     shown = on_a_terminal(KERNELS, tmp_path)
-    assert "compiling fill" in shown
+    assert "compiling fill" in shown and "autotuning fill, configuration 1 of up to 2" in shown

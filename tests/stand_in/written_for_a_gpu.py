@@ -211,6 +211,7 @@ def test_streams_and_events():
     torch.cuda.synchronize()
     assert torch.cuda.current_stream() == torch.cuda.default_stream() != side
     assert start.elapsed_time(end) >= 10
+    assert torch._C._cuda_getCurrentRawStream(0) == side.cuda_stream
     assert triton.testing.do_bench_cudagraph(lambda: time.sleep(0.002), rep=1) >= 2
 
 

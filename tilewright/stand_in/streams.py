@@ -3,6 +3,7 @@
 import itertools
 import threading
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from unittest import mock
 
 import torch
 import triton.testing
@@ -98,6 +99,8 @@ def install(undo: ExitStack) -> None:
         synchronize=nothing,
         _sleep=nothing,
     )
+    # Libraries take this private function as they are imported. A build of torch for CPUs lacks it.
+    undo.enter_context(mock.patch.object(torch._C, "_cuda_getCurrentRawStream", giving(0), create=True))
     replace(undo, torch.cuda.nvtx, range_push=giving(0), range_pop=giving(0), mark=nothing)
     replace(undo, torch.cuda.nvtx, range_start=giving(0), range_end=nothing)
     replace(undo, torch.cuda.profiler, start=nothing, stop=nothing)

@@ -18,6 +18,7 @@ from triton.testing import do_bench
 
 from tilewright.forks import side_by_side
 from tilewright.runtime.native.scheduler import thread_count
+from tilewright.status import status
 from tilewright.triton_backend import cache
 from tilewright.triton_backend.engines import chosen_engine
 from tilewright.triton_backend.options import GPU_OPTIONS
@@ -45,7 +46,8 @@ class Benchmarker:
         key = _search_key(tuner, given)
         if self._search is None or self._search.key != key or self._search.has_seen(config):
             self._search = _Search(tuner, key)
-        seconds = self._search.seconds(config, call, trial["args"], given)
+        with status(f"autotuning {tuner.base_fn.__name__}, {self._search.progress()}"):
+            seconds = self._search.seconds(config, call, trial["args"], given)
         return (1000 * np.quantile(seconds, keywords["quantiles"])).tolist()
 
 
@@ -85,6 +87,10 @@ class _Search:
 
     def has_seen(self, config: Config) -> bool:
         return id(config) in self._seen
+
+    def progress(self) -> str:
+        """The kernel's own pruning may leave fewer."""
+        return f"configuration {len(self._seen) + 1} of up to {len(self._tuner.configs)}"
 
     def _kernel_of(self, config: Config) -> str:
         """The same for configurations that give the same code."""
