@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tilewright.errors import Error, PassError
 from tilewright.forks import forks_delayed
+from tilewright.garbage import collector_paused
 from tilewright.passes.instrumentation import instrumented
 from tilewright.targets.record import Arch, Options, check_choice
 from tilewright.targets.registry import find_target
@@ -50,6 +51,7 @@ def _names_a_file(text: str) -> bool:
 
 @forks_delayed()
 @instrumented()
+@collector_paused()
 def compile(source: Source, to: str | None = None, *, blockify: int = 1, arch: Arch | None = None) -> str:
     """The text of `source` at the level `to`: by default `linalg` for Triton IR, and `cpp` for PTO."""
     from tilewright.targets.driver import compile_module
@@ -60,6 +62,7 @@ def compile(source: Source, to: str | None = None, *, blockify: int = 1, arch: A
 
 @forks_delayed()
 @instrumented()
+@collector_paused()
 def load(
     source: Source,
     engine: str | None = None,

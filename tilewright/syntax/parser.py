@@ -28,9 +28,11 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from tilewright.dialects import upstream
+from tilewright.dialects.shapes import element_of
 from tilewright.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_TILE_ELEMENTS, MAX_TILE_RANK
 from tilewright.syntax.lexer import FastLexer
 from tilewright.syntax.locations import LocationReader
+from tilewright.syntax.repeats import Line, Repeats, line_at
 
 _Item = TypeVar("_Item")
 
@@ -67,6 +69,7 @@ class TritonParser(Parser):
         self._types: dict[str, TypeAttribute] = {}
         self._depth = 0
         self.ssa_values = _Scope()
+        self.repeats = Repeats()
         self.offsets: dict[Operation, int] = {}
         """Where each op starts in the text."""
 
@@ -106,10 +109,25 @@ class TritonParser(Parser):
             for name, (first, *_) in self.forward_block_references.items():
                 self.raise_error(f"the block ^{name} is not defined", first)
 
+    def _parse_repeat(self, line: Line) -> Operation | None:
+        if (op := self.repeats.build(line, self.ssa_values)) is not None:
+            name = Span(self.pos, self.pos + len(line.result) + 1, self._lexer.input)
+            op.location, end = self._locations.read(line.end)
+            self._resume_from(end)
+            self._register_ssa_definition(line.result, op.results, name)
+        return op
+
+    def _parse_anew(self, line: Line | None) -> Operation:
+        op = super().parse_operation()
+        if line is not None and not op.regions:
+            self.repeats.learn(line, op, self.ssa_values)
+        return op
+
     def parse_operation(self) -> Operation:
         start = self.pos
+        line = line_at(self._text, start)
         try:
-            op = super().parse_operation()
+            op = (line and self._parse_repeat(line)) or self._parse_anew(line)
         except VerifyException as error:
             if not (type := _UNEXPECTED_TYPE.fullmatch(str(error))):
                 raise
@@ -231,6 +249,16 @@ class TritonParser(Parser):
             self.raise_error(f"a literal of shape {shape} cannot have the type {type}", start)
         data = b"".join(self._element_bytes(literal, type.element_type) for literal in literals)
         return DenseIntOrFPElementsAttr(type, BytesAttr(data))
+
+    def _parse_dense_literal_type(self) -> Any:
+        """xDSL's test of the type takes longer than reading a whole op."""
+        start = self.pos
+        type = self.parse_optional_type()
+        is_static = isinstance(type, TensorType) and type.has_static_shape()
+        if is_static and type is not None and isinstance(element_of(type), IntegerType | AnyFloat):
+            return type
+        self._resume_from(start)
+        return super()._parse_dense_literal_type()
 
     def _element_bytes(self, literal: Parser._TensorLiteralElement, element: Any) -> bytes:
         if not isinstance(element, AnyFloat):

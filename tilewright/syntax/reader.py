@@ -78,7 +78,8 @@ def parse(
         parser = TritonParser(context or new_context(), text, name)
         module = parser.parse_module()
         module.attributes |= overrides or {}
-        verify(module)
+        verify(module, parser.repeats.ops)
+        parser.repeats.share()
         return module
     except ParseError as error:
         offset, reason = error.span.start, error.msg

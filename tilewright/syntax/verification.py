@@ -1,6 +1,6 @@
 """Verifying a module op by op, with the checks of MLIR that xDSL leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from xdsl.dialects import scf
 from xdsl.dialects.arith import BitcastOp, ConstantOp, ExtFOp, TruncFOp
@@ -21,9 +21,9 @@ class InvalidOp(Exception):
         self.op = op
 
 
-def verify(op: Operation) -> None:
-    """Raise `InvalidOp` for the first op in `op` that is ill-formed."""
-    _Verifier().visit(op)
+def verify(op: Operation, well_formed: Container[Operation] = ()) -> None:
+    """Raise `InvalidOp` for the first op in `op` that is ill-formed. Some may be known not to be."""
+    _Verifier(well_formed).visit(op)
 
 
 def require_valid(module: Operation) -> None:
@@ -35,7 +35,8 @@ def require_valid(module: Operation) -> None:
 
 
 class _Verifier:
-    def __init__(self) -> None:
+    def __init__(self, well_formed: Container[Operation]) -> None:
+        self._well_formed = well_formed
         self._visible: set[SSAValue] = set()
 
     def visit(self, op: Operation) -> None:
@@ -43,6 +44,8 @@ class _Verifier:
             if operand not in self._visible:
                 name = f"%{operand.name_hint}" if operand.name_hint else "a value"
                 raise InvalidOp(op, f"uses {name} where it is not defined")
+        if op in self._well_formed:
+            return
         for region in op.regions:
             self._visit_region(region)
         if isinstance(op, ModuleOp):

@@ -9,6 +9,7 @@ from pathlib import Path
 from triton import knobs
 from triton.runtime.cache import FileCacheManager, get_cache_manager
 
+from tilewright.garbage import collector_paused
 from tilewright.passes import instrumentation
 from tilewright.runtime.native.binary import Binary
 from tilewright.runtime.native.host import host_key
@@ -65,7 +66,8 @@ def native_binary(text: str, blockify: int, sharing: Sharing) -> Binary:
     from tilewright.syntax.reader import parse
     from tilewright.targets.native import build
 
-    binary = build(parse(text), blockify=blockify, sharing=sharing)
+    with collector_paused():
+        binary = build(parse(text), blockify=blockify, sharing=sharing)
     write(key, _BINARY_FILE, binary.to_bytes())
     return binary
 
