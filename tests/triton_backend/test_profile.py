@@ -63,9 +63,11 @@ def moving(x, y, index, n, stride, KIND: tl.constexpr, BLOCK: tl.constexpr):
     j = i * stride
     if KIND == "gather":
         j = tl.load(index + i, i < n, 0)
-    if KIND == "divide":
-        j = (i * i) % n
     v = tl.load(x + j, i < n)
+    if KIND == "divide":
+        v = n // (v + 1) + n // (v + 2) + n // (v + 3) + n // (v + 4)
+    if KIND == "exp":
+        v = tl.exp(v)
     if KIND == "sine":
         v = sine_of(v)
     if KIND == "atomic":
@@ -91,7 +93,9 @@ def profile_of_moving(kind, stride=1, dtype=np.float32, n=N):
         ("sine", {"dtype": np.float64}, "return tl.sin(v)", "f64"),
         ("bins", {}, "tl.atomic_add(y + v", "atomic, element by element"),
         ("gather", {}, "tl.load(x + j", "gather"),
-        ("divide", {}, "% n", "integer division"),
+        ("divide", {"dtype": np.int32}, "n // (v + 1)", "integer division"),
+        ("divide", {"dtype": np.int64}, "n // (v + 1)", "integer division"),
+        ("exp", {"dtype": np.float64}, "tl.exp(v)", "f64"),
     ],
 )
 def test_names_the_costliest_line_and_its_cause(kind, options, source, cause):

@@ -51,7 +51,7 @@ FLOAT_DIVISION = Cause(
 )
 INTEGER_DIVISION = Cause(
     "integer division",
-    "Vectors have no instruction for it. Make the divisor a tl.constexpr, or give the grid another axis.",
+    "It is done in f64, or by element. Make the divisor a tl.constexpr, or give the grid another axis.",
 )
 
 

@@ -170,7 +170,7 @@ def _cycles(op: Operation, count: Count, lanes: int) -> Iterator[tuple[Cause, fl
     if isinstance(op, cpu.MatmulOp):
         kernel = MICRO_KERNELS[op.kernel.data]
         per_cycle = 2 * kernel.group * lanes * 32 / bit_width(kernel.sum)
-        filled = min(shape_of(op.result.type)[-1] / lanes, 1)
+        filled = min((op.depth if op.takes_columns else shape_of(op.result.type)[-1]) / lanes, 1)
         yield causes.MATMUL if filled == 1 else causes.NARROW_MATMUL, count.elements / per_cycle / filled
     elif isinstance(op, cpu.TransposeOp | cpu.CopyOp):
         moved = registers(bit_width(op.result.type), prod(shape_of(op.result.type)))
@@ -222,5 +222,8 @@ def _arithmetic_cycles(op: Operation, count: Count, registers: float) -> tuple[C
     if count.lanes == 1:
         return causes.SCALAR, count.runs * (_FLOAT_DIVISION if op.name in _FLOAT_DIVISIONS else _SIMPLE)
     if op.name in _FLOAT_DIVISIONS:
-        return causes.FLOAT_DIVISION, registers * _FLOAT_DIVISION
+        # Narrow integers are divided as floats.
+        is_of_integers = all(isinstance(each.owner, arith.SIToFPOp | arith.UIToFPOp) for each in op.operands)
+        is_quotient = is_of_integers and kind == f64 and op.name == "arith.divf"
+        return causes.INTEGER_DIVISION if is_quotient else causes.FLOAT_DIVISION, registers * _FLOAT_DIVISION
     return causes.DOUBLES if kind == f64 else causes.ARITHMETIC, registers * _SIMPLE
