@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.analysis.aliasing import Aliasing
+from tilewright.analysis.cpu.hazards import conflicting, is_plain_read, updates_in_step
 from tilewright.analysis.cpu.layouts import lengths_of
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import blocks_of, is_flow, operations
@@ -23,7 +24,6 @@ from tilewright.analysis.views import view_of
 from tilewright.dialects import cpu, tt, tts
 from tilewright.dialects.shapes import element_of, has_axes
 from tilewright.dialects.tts.views import ViewAccessOp
-from tilewright.lowering.cpu.hazards import conflicting, is_plain_read, updates_in_step
 from tilewright.lowering.cpu.views import (
     combined_axis,
     has_plain_body,

@@ -8,13 +8,13 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.aliasing import Aliasing
 from tilewright.analysis.constants import literal
+from tilewright.analysis.cpu.hazards import conflicting, is_plain_read
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import has_axes, tile_type
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.cpu.hazards import conflicting, is_plain_read
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
 from tilewright.rewriting.control_flow import if_else
 from tilewright.transforms.cleanup import remove_dead_code
