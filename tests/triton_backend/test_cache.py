@@ -41,6 +41,7 @@ def launch_afresh(n=100, **options):
 
 def test_processes_fill_the_cache_at_once_and_a_hit_imports_no_xdsl(python, cache):
     script = LAUNCH + "assert 'linalg' in list(launch().asm); print('xdsl' in sys.modules)"
+    script += "; assert 'ml_dtypes' not in sys.modules"
     assert "True" in python(script, processes=3)
     assert python(script) == ["False"]
 

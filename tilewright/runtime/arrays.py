@@ -9,14 +9,14 @@ import numpy as np
 from tilewright.dtypes import DTYPES, INTEGERS
 
 
-def _fitting_names(name: str, dtype: np.dtype) -> frozenset[str]:
+def _fitting_names(name: str) -> frozenset[str]:
     if name not in INTEGERS:
-        return frozenset([dtype.name])
-    bits = 8 * dtype.itemsize
+        return frozenset([DTYPES.numpy_names[name]])
+    bits = 8 * INTEGERS[name].itemsize
     return frozenset([f"int{bits}", f"uint{bits}", *(["bool"] if bits == 8 else [])])
 
 
-FITTING_ELEMENTS = {name: _fitting_names(name, dtype) for name, dtype in DTYPES.items()}
+FITTING_ELEMENTS = {name: _fitting_names(name) for name in DTYPES}
 """For each pointee type, the `element_name`s of the arrays that it accepts."""
 
 _element_names: dict[object, str] = {}

@@ -16,7 +16,7 @@ from tilewright.interpreters.pto.clocks import History
 
 # Memory that nothing has written reads as NaN, or as -1.
 POISON = 0xFF
-_DTYPES = DTYPES | {
+_DTYPES = dict(DTYPES) | {
     "f8E4M3": np.dtype(ml_dtypes.float8_e4m3),
     "f8E8M0FNU": np.dtype(ml_dtypes.float8_e8m0fnu),
 }
