@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 import torch
+import torch._inductor.config
 import torch.utils.checkpoint
 import triton
 import triton.language as tl
@@ -64,6 +65,8 @@ class Triple(torch.autograd.Function):
         lambda: torch.cat([torch.ones(1, device=GPU)] * 3),
         lambda: copy.deepcopy(torch.ones(3, device=GPU)),
         lambda: torch.cuda.FloatTensor([1, 1, 1]),
+        lambda: torch.ones(3).type("torch.cuda.FloatTensor"),
+        lambda: torch.as_tensor(data=[1.0] * 3, device="cuda"),
         lambda: torch.ones(3, device=triton.runtime.driver.active.get_active_torch_device()),
         lambda: torch.ones(3, device=torch.accelerator.current_accelerator()),
     ],
@@ -108,6 +111,7 @@ def test_a_move_copies():
 def test_a_default_device():
     with torch.device("cuda"):
         assert torch.ones(1).is_cuda and torch.nn.Linear(1, 1).weight.is_cuda
+        assert torch.get_default_device() == GPU
     torch.set_default_device("cuda")
     try:
         assert torch.ones(1).is_cuda and not torch.ones(1, device="cpu").is_cuda
@@ -179,6 +183,21 @@ def test_compile():
     assert torch.compile(lambda x: scale(x + 1, 2.0))(torch.ones(1, device="cuda")).item() == 4
 
 
+def test_compile_for_the_cpu_really_compiles():
+    graphs = []
+    with torch._inductor.config.patch(cpu_backend="triton"):
+        compiled = torch.compile(
+            lambda x: x.sin() + 1, backend=lambda graph, _: graphs.append(graph) or graph
+        )
+    assert compiled(torch.zeros(1, device="cuda")).item() == 1 and len(graphs) == 1
+
+
+def test_attention_with_a_kernel_of_cudas():
+    x = torch.ones(1, 1, 2, 8, device="cuda")
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.EFFICIENT_ATTENTION):
+        assert torch.equal(torch.nn.functional.scaled_dot_product_attention(x, x, x), x)
+
+
 def test_saving_and_loading():
     file = io.BytesIO()
     torch.save(torch.ones(2, device="cuda"), file)
@@ -201,7 +220,7 @@ def test_random_numbers_repeat():
 def test_streams_and_events():
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start, end = torch.cuda.Event(enable_timing=True), torch.Event(enable_timing=True)
     with torch.cuda.stream(side), torch.cuda.nvtx.range("work"):
         assert torch.cuda.current_stream() == torch.accelerator.current_stream() == side
         start.record()

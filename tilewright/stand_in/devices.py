@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any
@@ -11,15 +12,22 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from tilewright.errors import Error
-from tilewright.stand_in.patches import giving, nothing, replace, tell_user_code
-from tilewright.stand_in.tensors import GPU, HOST, side_named
+from tilewright.stand_in.patches import (
+    Function,
+    InPlaceOfItsBase,
+    giving,
+    nothing,
+    replace,
+    tell_user_code,
+    wrap,
+)
+from tilewright.stand_in.tensors import GPU, HOST, side_named, side_of
 from tilewright.triton_backend.device import Device
 
 _NAME = "Tilewright stand-in GPU"
 _CUDA_VERSION = "12.8"
 # The newest that has fp8 types but none of the features for which libraries turn to CUDA C++.
 _CAPABILITY = "8.9"
-_Generator = torch.Generator
 
 
 def _capability() -> tuple[int, int]:
@@ -73,12 +81,11 @@ class _DeviceGuard:
     __enter__ = __exit__ = nothing
 
 
-class _AnyGenerator(type(_Generator)):  # type: ignore[misc]
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, _Generator)
+class _GeneratorType(InPlaceOfItsBase, type(torch.Generator)):  # type: ignore[misc]
+    pass
 
 
-class Generator(_Generator, metaclass=_AnyGenerator):  # type: ignore[misc, valid-type]
+class Generator(torch.Generator, metaclass=_GeneratorType):
     """The CPU's generator, which names the device that it was asked for."""
 
     def __new__(cls, device: Any = HOST) -> "Generator":
@@ -106,17 +113,22 @@ def _install_random(undo: ExitStack) -> None:
     replace(
         undo,
         torch.cuda,
+        torch.cuda.random,
         default_generators=(shared,),
         manual_seed=seed_with,
         manual_seed_all=seed_with,
-        seed=shared.seed,
-        seed_all=shared.seed,
-        initial_seed=shared.initial_seed,
+        seed=lambda: shared.seed(),
+        seed_all=lambda: shared.seed(),
+        initial_seed=lambda: shared.initial_seed(),
         get_rng_state=lambda device=None: shared.get_state(),
         get_rng_state_all=lambda: [shared.get_state()],
         set_rng_state=set_state,
         set_rng_state_all=lambda new_states: set_state(*new_states),
     )
+
+
+def _default_device(default_device: Function) -> torch.device:
+    return GPU if side_of(torch.empty(0)) is GPU else default_device()
 
 
 def install(undo: ExitStack) -> None:
@@ -133,11 +145,15 @@ def install(undo: ExitStack) -> None:
         undo, torch.accelerator, is_available=True, device_count=1, current_accelerator=torch.device("cuda")
     )
     tell_user_code(undo, torch.backends.cuda, is_built=True)
+    wrap(undo, torch, "get_default_device", _default_device)
+    wrap(undo, torch, "get_device_module", lambda module_of, device=None: module_of(device or GPU))
     replace(undo, torch.version, cuda=torch.version.cuda or _CUDA_VERSION)
     replace(
         undo,
         torch.cuda,
+        torch.cuda.memory,
         torch.accelerator,
+        torch.accelerator.memory,
         init=nothing,
         ipc_collect=nothing,
         empty_cache=nothing,
@@ -145,7 +161,8 @@ def install(undo: ExitStack) -> None:
         reset_accumulated_memory_stats=nothing,
         reset_max_memory_allocated=nothing,
         set_per_process_memory_fraction=nothing,
-        memory_stats=lambda device=None: {},
+        memory_summary=giving(f"{_NAME}: memory is not counted"),
+        memory_stats=lambda device=None: defaultdict(int),
         memory_allocated=giving(0),
         max_memory_allocated=giving(0),
         memory_reserved=giving(0),

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache, wraps
-from types import FrameType
+from functools import cache, update_wrapper, wraps
+from types import FrameType, FunctionType
 from typing import Any
 from unittest import mock
 
@@ -28,6 +28,17 @@ def _is_user_module(name: str) -> bool:
     return name == _ACTS_FOR_THE_USER or not f"{name}.".startswith(_TOLD_THE_TRUTH)
 
 
+class InPlaceOfItsBase(type):
+    """For a class that takes the name of its last base, whose other instances must still count."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return issubclass(type(instance), cls)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        is_users_subclass = isinstance(cls.__bases__[-1], InPlaceOfItsBase)
+        return (cls if is_users_subclass else cls.__bases__[-1]) in subclass.__mro__
+
+
 def nothing(*arguments: object, **keywords: object) -> None:
     pass
 
@@ -41,7 +52,15 @@ def replace(undo: ExitStack, *owners: Any, **replacements: object) -> None:
     for owner in owners:
         for name, replacement in replacements.items():
             if hasattr(owner, name):
-                undo.enter_context(mock.patch.object(owner, name, replacement))
+                undo.enter_context(mock.patch.object(owner, name, _own_copy(replacement)))
+
+
+def _own_copy(replacement: Any) -> Any:
+    """`torch.compile` knows torch's functions by identity, and refuses one that has two names."""
+    if not isinstance(replacement, FunctionType):
+        return replacement
+    code, defaults, cells = replacement.__code__, replacement.__defaults__, replacement.__closure__
+    return update_wrapper(FunctionType(code, replacement.__globals__, None, defaults, cells), replacement)
 
 
 def wrap(undo: ExitStack, owner: Any, name: str, wrapper: Function) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tilewright.stand_in.patches import Function
@@ -25,6 +26,7 @@ _PRODUCTS = _functions(
     """matmul __matmul__ __rmatmul__ mm bmm mv addmm baddbmm addbmm addmv linear einsum tensordot
     conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d scaled_dot_product_attention"""
 )
+_MAY_NAME_THEIR_RESULT = _functions("mm bmm addmm baddbmm")
 _NORMS = _functions("layer_norm group_norm")
 _F32_UNDER_AUTOCAST = _NORMS | _functions(
     """softmax log_softmax softmin softplus logsumexp sum prod cumsum cumprod norm normalize cosine_similarity
@@ -35,6 +37,16 @@ ADJUSTED = _PRODUCTS | _F32_UNDER_AUTOCAST
 
 def as_on_cuda(function: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """The result of one of the `ADJUSTED` functions."""
+    if function is not functional.scaled_dot_product_attention:
+        return _widened(function, arguments, keywords)
+    # The caller may have allowed only kernels that a CPU lacks.
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
+        return _widened(function, arguments, keywords)
+
+
+def _widened(function: Function, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if function in _MAY_NAME_THEIR_RESULT and arguments and isinstance(arguments[-1], torch.dtype):
+        arguments, keywords = arguments[:-1], {**keywords, "out_dtype": arguments[-1]}
     inputs = arguments, {name: value for name, value in keywords.items() if name not in ("out", "out_dtype")}
     dtypes = {
         leaf.dtype for leaf in tree_leaves(inputs) if isinstance(leaf, Tensor) and leaf.is_floating_point()

@@ -8,12 +8,12 @@ from unittest import mock
 import torch
 import triton.testing
 
-from tilewright.stand_in.patches import giving, nothing, replace
+from tilewright.stand_in.patches import InPlaceOfItsBase, giving, nothing, replace
 from tilewright.stand_in.tensors import GPU
 from tilewright.triton_backend import device
 
 
-class Event(device.Event, torch.Event):
+class Event(device.Event, torch.Event, metaclass=InPlaceOfItsBase):
     def __new__(cls, *arguments: object, **options: object) -> "Event":
         return super().__new__(cls, "cpu")
 
@@ -25,7 +25,7 @@ class Event(device.Event, torch.Event):
     query = giving(True)
 
 
-class Stream(torch.Stream):
+class Stream(torch.Stream, metaclass=InPlaceOfItsBase):
     _numbers = itertools.count()
 
     def __new__(cls, *arguments: object, **options: object) -> "Stream":
@@ -85,12 +85,11 @@ def _time_without_a_graph(
 
 
 def install(undo: ExitStack) -> None:
+    replace(undo, torch, torch.cuda, torch.cuda.streams, Event=Event, Stream=Stream)
     replace(
         undo,
         torch.cuda,
         torch.accelerator,
-        Event=Event,
-        Stream=Stream,
         stream=_on_stream,
         set_stream=_set_stream,
         current_stream=lambda device=None: _current.stream,

@@ -28,9 +28,16 @@ _ANSWERS_ON_THE_GPU = {
     Tensor.is_cpu.__get__: False,
     Tensor.get_device: GPU.index,
 }
+# Most calls in launch code are these.
+_DESCRIBE_A_LAYOUT = {
+    *(each.__get__ for each in (Tensor.shape, Tensor.dtype, Tensor.ndim)),
+    *(Tensor.size, Tensor.stride, Tensor.numel, Tensor.data_ptr, Tensor.is_contiguous),
+}
 _NAME_A_DEVICE = (torch.device, torch._C._nn._parse_to)
 _MAY_SHARE_AN_ARRAY = (torch.as_tensor, torch.asarray)
 _LEGACY_TYPES = ["Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"]
+_LEGACY_PREFIX = "torch.cuda."
+_LEGACY_NAMES = [(f"{_LEGACY_PREFIX}{name}Tensor",) for name in _LEGACY_TYPES]
 
 
 def side_named(device: Any) -> torch.device | None:
@@ -77,9 +84,12 @@ def _marked_as_on_host(result: Any) -> Any:
 
 
 def _as_to(function: Function, tensor: Tensor, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
-    """A call of `Tensor.cuda`, `cpu` or `type_as`, as one of `Tensor.to`."""
+    """A call of `Tensor.cuda`, `cpu`, `type` or `type_as`, as one of `Tensor.to`."""
     if function is Tensor.type_as:
         return (tensor, *arguments, *keywords.values()), {}
+    if function is Tensor.type:
+        dtype = getattr(torch, arguments[0].removeprefix(_LEGACY_PREFIX)).dtype
+        return (tensor, GPU, dtype), {}
     if function is Tensor.cpu:
         return (tensor,), {**keywords, "device": HOST}
     device = arguments[0] if arguments else keywords.get("device")
@@ -117,7 +127,7 @@ class _StandIn(TorchFunctionMode):
         self, function: Function, types: Any, arguments: tuple[Any, ...] = (), keywords: Any = None
     ) -> Any:
         keywords = keywords or {}
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_compiling() or function in _DESCRIBE_A_LAYOUT:
             return function(*arguments, **keywords)
         if function in _ANSWERS_ON_THE_GPU:
             if is_user_code(sys._getframe(1)) and side_of(arguments[0]) is GPU:
@@ -131,7 +141,8 @@ class _StandIn(TorchFunctionMode):
             return None
         if function is Tensor.pin_memory:
             return arguments[0]
-        if function in (Tensor.cuda, Tensor.cpu, Tensor.type_as):
+        is_legacy_move = function is Tensor.type and arguments[1:2] in _LEGACY_NAMES
+        if is_legacy_move or function in (Tensor.cuda, Tensor.cpu, Tensor.type_as):
             arguments, keywords = _as_to(function, *arguments, **keywords)
             function = Tensor.to
         keywords = {name: value for name, value in keywords.items() if name != "pin_memory"}
@@ -143,13 +154,9 @@ class _StandIn(TorchFunctionMode):
             return result
         # torch's own code says "cpu" for both sides.
         if side is GPU or (side is HOST and is_user_code(sys._getframe(1))):
-            if (
-                function in _MAY_SHARE_AN_ARRAY
-                and side is GPU
-                and hasattr(arguments[0], "__array_interface__")
-            ):
-                return torch.clone(result)
-            return _moved(result, arguments[0] if arguments else None, side)
+            source = next(iter((*arguments, *keywords.values())), None)
+            shares_array = function in _MAY_SHARE_AN_ARRAY and hasattr(source, "__array_interface__")
+            return torch.clone(result) if shares_array and side is GPU else _moved(result, source, side)
         sides = sides_of(arguments, keywords)
         if GPU not in sides and (HOST in sides or side is None):
             _marked_as_on_host(result)
