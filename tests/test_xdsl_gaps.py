@@ -72,6 +72,19 @@ UPSTREAM_OPS = {
     "llvm.intr.assume": "llvm.intr.assume %c : i1",
     "llvm.cmpxchg": """%r = "llvm.cmpxchg"(%raw, %n, %n) <{success_ordering = 6, failure_ordering = 4}>
         : (!llvm.ptr, i32, i32) -> !llvm.struct<(i32, i1)>""",
+    "linalg.matmul": """%a = tensor.empty() : tensor<4x4xf16>\n%s = tensor.empty() : tensor<4x4xf32>
+        %r = linalg.matmul ins(%a, %a : tensor<4x4xf16>, tensor<4x4xf16>) outs(%s : tensor<4x4xf32>)
+        -> tensor<4x4xf32>""",
+    "linalg.batch_matmul": """%a = tensor.empty() : tensor<1x1x1xf32>
+        %r = linalg.batch_matmul ins(%a, %a : tensor<1x1x1xf32>, tensor<1x1x1xf32>)
+        outs(%a : tensor<1x1x1xf32>) -> tensor<1x1x1xf32>""",
+    "linalg.broadcast": """%a = tensor.empty() : tensor<4x2xf32>
+        %r = linalg.broadcast ins(%zs : tensor<4xf32>) outs(%a : tensor<4x2xf32>) dimensions = [1] {a.b}""",
+    "linalg.transpose": """%r = linalg.transpose ins(%zs : tensor<4xf32>) outs(%zs : tensor<4xf32>)
+        permutation = [0] {a.b}""",
+    "linalg.reduce": """%a = tensor.empty() : tensor<f32>
+        %r = linalg.reduce ins(%zs : tensor<4xf32>) outs(%a : tensor<f32>) dimensions = [0] {a.b}
+        (%x: f32, %y: f32) { linalg.yield %x : f32 }""",
     "memref.cast": "%r = memref.cast %any : memref<*xf32> to memref<4xf32>",
     "memref.copy": "memref.copy %buffer, %buffer : memref<4xf32> to memref<4xf32>",
     "memref.reinterpret_cast": """%r = memref.reinterpret_cast %any to offset: [0], sizes: [4], strides: [1]
@@ -225,16 +238,15 @@ def test_generic_form_for_several_results_in_lowering_linalg():
             "%r = memref.atomic_rmw addf %z, %buffer[%i] : (f32, memref<4xf32>) -> f32"
         ),
         "debug attributes as text": 'module attributes {a.file = #llvm.di_file<"k.py" in ".">} {}',
-        "matmul operands widened first": """func.func @f(%a: tensor<4x4xf16>, %c: tensor<4x4xf32>) {
-            %r = linalg.matmul ins(%a, %a : tensor<4x4xf16>, tensor<4x4xf16>) outs(%c : tensor<4x4xf32>)
-                -> tensor<4x4xf32>
-            func.return
-        }""",
     }
 )
 def test_spelling_avoided_in_lowering_linalg(text):
     with pytest.raises((ParseError, VerifyException)):
         stock(text)
+
+
+def test_dialects_upstream_ptr():
+    assert_only_we_read(function("%r = ptr.type_offset f32 : index"))
 
 
 def test_canonicalize_leaves_identities_on_tensors():

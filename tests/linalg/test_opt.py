@@ -1,5 +1,7 @@
 """The command line of `tilewright-opt`, and the same passes from stock `xdsl-opt`."""
 
+import re
+
 import pytest
 from support.commands import refusal, run
 from support.corpus import SHARED, case_id, cases, needs_shared, sample
@@ -8,6 +10,7 @@ from support.recorded import EXAMPLE
 import tilewright
 
 KERNEL = EXAMPLE / "kernel.ttir"
+BEYOND_XDSL = r"remf|cmpxchg|batch_matmul|matmul .*x(b?f16|i8)>|materialize_in_destination .*strided"
 RECURSIVE = "tt.func @k() {\n  tt.call @k() : () -> ()\n  tt.return\n}\n"
 
 
@@ -133,7 +136,7 @@ def test_plain_xdsl_opt_reads_the_reports_back(path):
 @pytest.mark.slow(keep=5)
 @pytest.mark.parametrize("folder", sample(cases(), 40), ids=case_id)
 def test_xdsl_opt_reads_the_corpus_back(folder):
-    """Only the ops that xDSL lacks need our reader."""
+    """Only the ops that xDSL lacks, or types too narrowly, need our reader."""
     text = tilewright.compile(folder / "kernel.ttir")
-    frontend = ["-f", "ttir"] if "arith.remf" in text or "llvm.cmpxchg" in text else []
+    frontend = ["-f", "ttir"] if re.search(BEYOND_XDSL, text) else []
     assert "func.func" in output_of("xdsl-opt", *frontend, stdin=text)

@@ -7,7 +7,14 @@ import pytest
 from support.commands import run
 from support.corpus import ROOT, case_id, cases, sample
 from support.recorded import EXAMPLE, assert_replays
-from support.upstream import PIPELINE, load_linalg, load_upstream, needs_upstream
+from support.upstream import (
+    PIPELINE,
+    STRICT_PIPELINE,
+    VECTOR_PIPELINE,
+    load_linalg,
+    load_upstream,
+    needs_upstream,
+)
 
 import tilewright
 from tilewright.runtime.cases import KERNEL_FILE
@@ -77,10 +84,20 @@ def test_upstream_may_optimise_and_free(folder):
     """Sharing, hoisting and fusion must not move a read past a write."""
     optimise = ["--canonicalize", "--cse", "--loop-invariant-code-motion", "--linalg-fuse-elementwise-ops"]
     at = PIPELINE.index("--convert-bufferization-to-memref")
-    # Upstream's deallocation refuses `llvm.cmpxchg`, as docs/linalg.md says.
-    free = [] if "tt.atomic_cas" in (folder / KERNEL_FILE).read_text() else ["--buffer-deallocation-pipeline"]
-    pipeline = [*optimise, *PIPELINE[:at], *free, *PIPELINE[at:]]
+    pipeline = [*optimise, *PIPELINE[:at], "--buffer-deallocation-pipeline", *PIPELINE[at:]]
     assert_output_replays(folder, "--triton-to-linalg", pipeline=pipeline)
+
+
+@pytest.mark.slow(keep=3)
+@each_case(sorted({*cases("tutorial")[:4], *sample(cases(), 20)}))
+def test_default_bufferization_and_deallocation(folder):
+    assert_replays(folder, load_upstream(folder / KERNEL_FILE, pipeline=STRICT_PIPELINE))
+
+
+@pytest.mark.slow(keep=3)
+@each_case(sample(cases(), 31))
+def test_fused_tiled_and_vectorized(folder):
+    assert_replays(folder, load_upstream(folder / KERNEL_FILE, pipeline=VECTOR_PIPELINE))
 
 
 def test_the_documented_commands_build_the_example(tmp_path):

@@ -31,6 +31,32 @@ PIPELINE = """
 --convert-math-to-libm --convert-to-llvm --reconcile-unrealized-casts
 """.split()  # noqa: SIM905
 
+_AFTER_BUFFERIZATION = PIPELINE.index("--convert-bufferization-to-memref")
+# Upstream's default options, which want loops to update their tiles in place, and then deallocation.
+STRICT_PIPELINE = ["--one-shot-bufferize", "--buffer-deallocation-pipeline", *PIPELINE[_AFTER_BUFFERIZATION:]]
+_FROM_VECTORS = PIPELINE.index("--convert-scf-to-cf")
+_VECTORS_TO_LLVM = [
+    *PIPELINE[:_AFTER_BUFFERIZATION],
+    "--lower-vector-multi-reduction",
+    *PIPELINE[_AFTER_BUFFERIZATION:_FROM_VECTORS],
+    "--lower-affine",
+    "--convert-vector-to-llvm",
+    *PIPELINE[_FROM_VECTORS:],
+]
+
+
+def scheduled(schedule):
+    """A pipeline that applies the transform-dialect schedule in a file, and builds its vectors."""
+    library = f"--transform-preload-library=transform-library-paths={schedule}"
+    return [library, "--transform-interpreter", *_VECTORS_TO_LLVM]
+
+
+VECTOR_PIPELINE = [
+    "--linalg-generalize-named-ops",
+    "--linalg-fuse-elementwise-ops",
+    *scheduled(Path(__file__).with_name("tile_and_vectorize.mlir")),
+]
+
 _TOOLS = ("mlir-opt-22", "mlir-translate-22", "llc-22", "cc")
 _LLVM_TYPES = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
 _SECONDS = 120
@@ -135,7 +161,27 @@ def load_linalg(text, signature, pipeline=PIPELINE):
     return Kernel(signature, engine)
 
 
-def load_upstream(source, *, blockify=1):
+def load_upstream(source, *, blockify=1, pipeline=PIPELINE):
     """Like `tilewright.load`, with upstream MLIR as the engine."""
     text = tilewright.compile(source, to="linalg", blockify=blockify)
-    return load_linalg(text, signature_of(tilewright.parse(source)))
+    return load_linalg(text, signature_of(tilewright.parse(source)), pipeline)
+
+
+def structure_of(bufferized):
+    """Counts in what `mlir-opt` has printed. A scalar loop is one whose own body accesses single elements."""
+    scalar_loops = set()
+    enclosing = []
+    for number, line in enumerate(bufferized.splitlines()):
+        if line.lstrip().startswith(("}", "^")):
+            continue
+        depth = len(line) - len(line.lstrip())
+        enclosing = [loop for loop in enclosing if loop[0] < depth]
+        if re.search(r"\b(scf\.(for|while|parallel|forall)|linalg\.generic) ", line):
+            enclosing.append((depth, number))
+        elif enclosing and re.search(r"\bmemref\.(load|store|atomic_rmw) ", line):
+            scalar_loops.add(enclosing[-1])
+    return {
+        "buffers": len(re.findall(r"\bmemref\.alloca?\(", bufferized)),
+        "copies": len(re.findall(r"\b(memref|linalg)\.copy ", bufferized)),
+        "scalar loops": len(scalar_loops),
+    }

@@ -1,6 +1,6 @@
 """Changing IR in a plain pass. A pattern goes through its builder instead, which also tells the walker."""
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tilewright.dialects.tt.hints import hints_of
 
@@ -19,11 +19,15 @@ def replace_op(op: Operation, *values: SSAValue) -> None:
     erase(op)
 
 
+def extra_attributes(op: Operation) -> dict[str, Attribute]:
+    """The discardable attributes of `op`, but for the hints that hold only for its shape."""
+    return {name: value for name, value in op.attributes.items() if name not in _AXIS_HINTS}
+
+
 def pass_on_attributes(old: Operation, new: Operation | Block) -> None:
-    """Give `new` the extra attributes of `old`, but for the hints that hold only for the shape of `old`."""
     if old.attributes:
         assert isinstance(new, Operation)
-        new.attributes |= {name: value for name, value in old.attributes.items() if name not in _AXIS_HINTS}
+        new.attributes |= extra_attributes(old)
 
 
 def in_place_of(old: Operation, new: Operation) -> Operation:

@@ -13,7 +13,7 @@ from xdsl.traits import OpTrait
 from tilewright.analysis.kinds import has_trait
 from tilewright.errors import CompileError
 from tilewright.rewriting.builder import TileBuilder
-from tilewright.rewriting.edits import erase
+from tilewright.rewriting.edits import erase, pass_on_attributes
 from tilewright.syntax.diagnostics import error_at
 
 Kind = type[Operation] | type[OpTrait]
@@ -41,6 +41,19 @@ class Pattern(RewritePattern):
     def given(self, **arguments: Any) -> "Pattern":
         """The pattern with the function's further arguments filled in: options, or an analysis."""
         return replace(self, function=partial(self.function, **arguments))
+
+    def keeping_attributes(self) -> "Pattern":
+        """The pattern, which then gives the extra attributes of an op to the last op of its expansion."""
+
+        def expand(b: TileBuilder, op: Operation, **arguments: Any) -> Rewritten:
+            older = op.prev_op
+            outcome = self.function(b, op, **arguments)
+            new = outcome.owner if isinstance(outcome, SSAValue) else outcome
+            if isinstance(new, Operation) and new is not older and (new is op.prev_op or new.parent is None):
+                pass_on_attributes(op, new)
+            return outcome
+
+        return replace(self, function=expand)
 
     def is_for(self, op_type: type[Operation]) -> bool:
         if op_type not in self._is_for:

@@ -8,13 +8,16 @@ from xdsl.passes import ModulePass
 
 from tilewright.analysis.flow import blocks_of, operations
 from tilewright.analysis.origins import is_pointer
+from tilewright.lowering.linalg.booleans import BooleansToBytesPass
 from tilewright.lowering.linalg.collapse import CollapseShapePass
 from tilewright.lowering.linalg.externals import CallExternalsPass
+from tilewright.lowering.linalg.fusion import FuseElementwisePass
 from tilewright.lowering.linalg.passes import (
     CheckUpstreamPass,
     LowerComputePass,
     LowerFunctionsPass,
     LowerMemoryPass,
+    UpdateInPlacePass,
 )
 from tilewright.passes.runner import run_passes
 from tilewright.targets.record import Target
@@ -26,26 +29,35 @@ from tilewright.transforms.numerics import (
     SafeIntegersPass,
     WidenNarrowFloatsPass,
 )
+from tilewright.transforms.numerics.formats import FORMATS
 from tilewright.transforms.structure_control_flow import StructureControlFlowPass
 
 
-def _numerics_passes() -> list[ModulePass]:
+def _arithmetic_passes(
+    *, keep_fp8: bool = False, keep_math: bool = False, fuse: bool = True
+) -> list[ModulePass]:
+    eight_bit_floats = [name for name in FORMATS if keep_fp8 and name.startswith("f8")]
     return [
         CallExternalsPass(),
-        ExpandLibdevicePass(),
+        ExpandLibdevicePass(keep_math),
         SafeIntegersPass(),
         WidenNarrowFloatsPass(),
-        ExpandConversionsPass(keep=("f16", "bf16")),
+        ExpandConversionsPass(keep=("f16", "bf16", *eight_bit_floats)),
+        *([FuseElementwisePass()] if fuse else []),
     ]
 
 
-def linalg_passes(blockify: int = 1) -> list[ModulePass]:
-    """Afterwards the module holds upstream MLIR's dialects only."""
+def _memory_passes() -> list[ModulePass]:
+    return [LowerMemoryPass(), BooleansToBytesPass(), UpdateInPlacePass()]
+
+
+def linalg_passes(blockify: int = 1, **options: bool) -> list[ModulePass]:
+    """Afterwards the module holds upstream MLIR's dialects only. The options are for the arithmetic."""
     return [
         *structured_passes(blockify),
-        *_numerics_passes(),
+        *_arithmetic_passes(**options),
         LowerComputePass(),
-        LowerMemoryPass(),
+        *_memory_passes(),
         LowerFunctionsPass(),
         CheckUpstreamPass(),
     ]
@@ -58,8 +70,8 @@ LINALG = Target("linalg", lambda options: linalg_passes(options.blockify))
 class TritonToLinalgPass(ModulePass):
     """Lower Triton IR all the way to linalg, tensor and memref.
 
-    It runs the passes of the `tts` level, those of numerics, and then `tt-compute-to-linalg`,
-    `tts-memory-to-memref` and `tt-functions-to-func`.
+    It runs the passes of the `tts` level, those of numerics, and then the stages from `tt-fuse-elementwise`
+    to `tt-functions-to-func`.
 
     ```mlir
     tt.func @kernel(%p: !tt.ptr<f32>) {
@@ -87,9 +99,15 @@ class TritonToLinalgExperimentalPass(ModulePass):
 
     enable_make_gather_scatter: bool = True
     enable_collapse_shape: bool = False
+    keep_fp8: bool = False
+    """Convert 8-bit floats with `arith.extf` and `arith.truncf`, and multiply them as they are."""
+    keep_math: bool = False
+    """Write every libdevice function that `math` has as that one op."""
+    fuse_elementwise: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        run_passes(op, [*linalg_passes(), *([CollapseShapePass()] if self.enable_collapse_shape else [])])
+        passes = linalg_passes(keep_fp8=self.keep_fp8, keep_math=self.keep_math, fuse=self.fuse_elementwise)
+        run_passes(op, [*passes, *([CollapseShapePass()] if self.enable_collapse_shape else [])])
 
 
 @dataclass(frozen=True)
@@ -120,7 +138,7 @@ class TritonArithToLinalgPass(ModulePass):
             LowerComputePass(self.assert_to_cf),
             LowerFunctionsPass(self.pids_to_func_args, self.tt_to_func_func),
         ]
-        run_passes(op, [StructureControlFlowPass(), InlinePass(), *_numerics_passes(), *lowering])
+        run_passes(op, [StructureControlFlowPass(), InlinePass(), *_arithmetic_passes(), *lowering])
 
 
 @dataclass(frozen=True)
@@ -147,8 +165,8 @@ class StructuredToMemrefPass(ModulePass):
             )
         )
         if any(is_pointer(value.type) for value in values):
-            lowering = [LowerComputePass(assert_to_cf=False), LowerMemoryPass()]
-            run_passes(op, [*structured_passes(), *_numerics_passes(), *lowering])
+            lowering = [LowerComputePass(assert_to_cf=False), *_memory_passes()]
+            run_passes(op, [*structured_passes(), *_arithmetic_passes(), *lowering])
 
 
 class UnstructuredToMemrefPass(StructuredToMemrefPass):

@@ -14,6 +14,11 @@ OPS: dict[str, type[Operation]] = {op.name: op for op in (*tensor_arith.OPS, *ma
 # These import large dialects of xDSL, which Triton IR never needs.
 _RARE_OPS = {
     "llvm.cmpxchg": "cmpxchg:AtomicCmpXchgOp",
+    "linalg.matmul": "structured:MatmulOp",
+    "linalg.batch_matmul": "structured:BatchMatmulOp",
+    "linalg.broadcast": "structured:BroadcastOp",
+    "linalg.reduce": "structured:ReduceOp",
+    "linalg.transpose": "structured:TransposeOp",
     "memref.cast": "buffers:CastOp",
     "memref.copy": "buffers:CopyOp",
     "memref.reinterpret_cast": "buffers:ReinterpretCastOp",

@@ -13,6 +13,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from xdsl.passes import ModulePass
 
 from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.upstream import structured
 from tilewright.lowering.linalg.tensors import Axes, generic, reshape
 from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
 from tilewright.rewriting.control_flow import moved_body
@@ -59,7 +60,7 @@ def _transpose(b: TileBuilder, op: linalg.TransposeOp) -> Rewritten:
         return None
     (source, target), (_, new_order) = merged
     permutation = DenseArrayBase.from_list(i64, [loop for loop in new_order if loop is not None])
-    return _restored(b, op, b.insert(linalg.TransposeOp(source, target, permutation)).results)
+    return _restored(b, op, b.insert(structured.TransposeOp(source, target, permutation)).results)
 
 
 @rewrites(linalg.ReduceOp)
@@ -70,11 +71,23 @@ def _reduce(b: TileBuilder, op: linalg.ReduceOp) -> Rewritten:
         return None
     (source, start), (new_loops, kept) = merged
     dimensions = DenseArrayBase.from_list(i64, [loop for loop in range(len(new_loops)) if loop not in kept])
-    return _restored(b, op, b.insert(linalg.ReduceOp(source, start, dimensions, op.detach_region(0))).results)
+    reduction = structured.ReduceOp(source, start, dimensions, op.detach_region(0))
+    return _restored(b, op, b.insert(reduction).results)
+
+
+@rewrites(linalg.BroadcastOp)
+def _broadcast(b: TileBuilder, op: linalg.BroadcastOp) -> Rewritten:
+    loops = tuple(range(len(shape_of(op.init.type))))
+    added = op.dimensions.get_values()
+    if (merged := _merge(b, op, [tuple(loop for loop in loops if loop not in added), loops])) is None:
+        return None
+    (source, target), (kept, new_loops) = merged
+    dimensions = DenseArrayBase.from_list(i64, [loop for loop in range(len(new_loops)) if loop not in kept])
+    return _restored(b, op, b.insert(structured.BroadcastOp(source, target, dimensions)).results)
 
 
 @rewrites(linalg.GenericOp)
-def _broadcast(b: TileBuilder, op: linalg.GenericOp) -> Rewritten:
+def _generic_copy(b: TileBuilder, op: linalg.GenericOp) -> Rewritten:
     terms = [each.data.results for each in op.indexing_maps]
     is_copy = len(op.body.block.ops) == 1 and all(k.data == IteratorType.PARALLEL for k in op.iterator_types)
     if not is_copy or not all(isinstance(t, AffineDimExpr) or t == _ZERO for each in terms for t in each):
@@ -86,10 +99,11 @@ def _broadcast(b: TileBuilder, op: linalg.GenericOp) -> Rewritten:
         return None
     operands = merged[0]
     count = len(op.inputs)
-    return _restored(b, op, generic(b, operands[:count], operands[count:], moved_body(op.body), merged[1]))
+    copy = generic(b, operands[:count], operands[count:], moved_body(op.body), merged[1])
+    return _restored(b, op, copy.results)
 
 
-PATTERNS = PatternSet(_transpose, _reduce, _broadcast)
+PATTERNS = PatternSet(_transpose, _reduce, _broadcast, _generic_copy)
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,28 @@
-"""Ops that combine elements: reductions, scans, `dot` and `histogram`."""
+"""Ops that combine elements: reductions, `dot` and `histogram`."""
 
 import math
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, TensorType, f32, i64
+from xdsl.dialects import tensor
+from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, TensorType, f32, i1, i64
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, SSAValue
 
 from tilewright.analysis.reductions import combiner_of, identity_of
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import bit_width, element_of, shape_of, with_element
-from tilewright.dialects.upstream import arith
+from tilewright.dialects.tt.hints import default_hints, hints_of
+from tilewright.dialects.upstream import arith, structured
 from tilewright.lowering.linalg.movement import clamped_index
 from tilewright.lowering.linalg.numbers import rewrites_numbers
 from tilewright.lowering.linalg.tensors import (
     extract,
-    extract_slice,
     fill,
     generic,
-    insert_along,
     map_elements,
     reshape,
+    slice_along,
     take,
-    with_entry,
 )
 from tilewright.rewriting import PatternSet, TileBuilder
 from tilewright.rewriting.control_flow import Body, for_loop, moved_body, region
@@ -45,10 +45,10 @@ def reduce(
     if count == 1:
         block = region(b, [element_of(starts[0].type)] * 2, swapped, linalg.YieldOp)
         dimensions = DenseArrayBase.from_list(i64, [axis])
-        results = b.insert(linalg.ReduceOp(sources[0], starts[0], dimensions, block)).results
+        results = b.insert(structured.ReduceOp(sources[0], starts[0], dimensions, block)).results
     else:
         axes = [tuple(range(len(shape)))] * count + [kept] * count
-        results = generic(b, sources, starts, swapped, axes, reduced=axis)
+        results = generic(b, sources, starts, swapped, axes, reduced=axis).results
     return results if kept else [extract(b, result, []) for result in results]
 
 
@@ -60,33 +60,11 @@ def _reduce(b: TileBuilder, op: tt.ReduceOp) -> Rewritten:
     if (combiner := combiner_of(op)) is not None:
         identity = b.constant(identity_of(combiner), element_of(op.results[0].type))
         return reduce(b, op.operands, [identity], axis, body)
-    offsets = with_entry([0] * len(shape), axis, 1)
-    sizes = with_entry(shape, axis, shape[axis] - 1)
     firsts = [take(b, source, axis, 0) for source in op.operands]
     if shape[axis] == 1:
         return firsts
-    return reduce(b, [extract_slice(b, source, offsets, sizes) for source in op.operands], firsts, axis, body)
-
-
-@rewrites_numbers(tt.ScanOp)
-def _scan(b: TileBuilder, op: tt.ScanOp) -> Rewritten:
-    """A loop along the axis, which carries the running values and overwrites the sources with them."""
-    axis = op.axis.value.data
-    sources = tuple(op.operands)
-    last = shape_of(sources[0].type)[axis] - 1
-    is_reverse = op.is_reversed
-
-    def step(inner: TileBuilder, counter: SSAValue, *carried: SSAValue) -> Sequence[SSAValue]:
-        at = inner.sub(last, counter) if is_reverse else counter
-        running = carried[: len(sources)]
-        results = carried[len(sources) :]
-        elements = [take(inner, source, axis, at) for source in sources]
-        types = [value.type for value in running]
-        new = map_elements(inner, [*running, *elements], types, moved_body(op.regions[0]))
-        return [*new, *(insert_along(inner, part, whole, axis, at) for part, whole in zip(new, results))]
-
-    firsts = [take(b, source, axis, last if is_reverse else 0) for source in sources]
-    return for_loop(b, 1, last + 1, [*firsts, *sources], step).results[len(sources) :]
+    others = [slice_along(b, source, axis, 1, shape[axis] - 1) for source in op.operands]
+    return reduce(b, others, firsts, axis, body)
 
 
 def _converted(b: TileBuilder, tile: SSAValue, element: Attribute) -> SSAValue:
@@ -97,21 +75,22 @@ def _converted(b: TileBuilder, tile: SSAValue, element: Attribute) -> SSAValue:
 
 @rewrites_numbers(tt.DotOp)
 def _dot(b: TileBuilder, op: tt.DotOp) -> Rewritten:
-    """All three operands are widened to the type of the sum, as xDSL's `linalg.matmul` requires."""
-    element = element_of(op.results[0].type)
+    """The factors keep their types. A sum of narrow floats is taken in `f32`."""
+    shape = shape_of(op.c.type)
+    batch = shape[:-2]
+    element = element_of(op.c.type)
     is_float = isinstance(element, AnyFloat)
     wide = f32 if is_float and bit_width(element) < 32 else element
-    left, right, start = (_converted(b, tile, wide) for tile in op.operands)
-    rank = len(shape_of(start.type))
-    if rank == 2:
-        return _converted(b, b.insert(linalg.MatmulOp([left, right], [start])).results[0], element)
-
-    def body(inner: TileBuilder, x: SSAValue, y: SSAValue, total: SSAValue) -> Sequence[SSAValue]:
-        return [inner.add(total, inner.mul(x, y))]
-
-    *batch, m, n, k = range(rank + 1)
-    axes = [(*batch, m, k), (*batch, k, n), (*batch, m, n)]
-    return _converted(b, generic(b, [left, right], [start], body, axes, reduced=k)[0], element)
+    # A named op would take a true `i1` for minus one.
+    factors = [_converted(b, tile, wide) if element_of(tile.type) == i1 else tile for tile in (op.a, op.b)]
+    operands = [*factors, _converted(b, op.c, wide)]
+    if len(batch) > 1:
+        operands = [reshape(b, tile, (math.prod(batch), *shape_of(tile.type)[-2:])) for tile in operands]
+    kind = structured.BatchMatmulOp if batch else structured.MatmulOp
+    product = b.insert(kind(operands[:2], operands[2:]))
+    if is_float:
+        product.attributes |= default_hints("input_precision") | hints_of(op)
+    return _converted(b, reshape(b, product.results[0], shape), element)
 
 
 @rewrites_numbers(tt.HistogramOp)
@@ -127,9 +106,10 @@ def _histogram(b: TileBuilder, op: tt.HistogramOp) -> Rewritten:
         for mask in masks:
             is_counted = inner.binary(arith.AndIOp, is_counted, extract(inner, mask, [at]))
         step = inner.cast(is_counted, element_of(type))
-        return [insert_along(inner, inner.add(extract(inner, counts, [chosen]), step), counts, 0, chosen)]
+        total = inner.add(extract(inner, counts, [chosen]), step)
+        return [inner.make(tensor.InsertOp, [total, counts, chosen], type)]
 
     return for_loop(b, 0, size, [fill(b, b.constant(0, element_of(type)), [bins])], count)
 
 
-PATTERNS = PatternSet(_reduce, _scan, _dot, _histogram)
+PATTERNS = PatternSet(_reduce, _dot, _histogram)

@@ -72,7 +72,7 @@ def _map_elementwise(b: TileBuilder, op: tt.MapElementwiseOp) -> Rewritten:
     for element in element_types:
         tile = empty(b, tile_type((rows, pack), element))
         for column in range(pack):
-            tile = insert_along(b, next(mapped), tile, 1, column)
+            tile = insert_along(b, reshape(b, next(mapped), (rows, 1)), tile, 1, column, 1)
         results.append(reshape(b, tile, shape))
     return results
 

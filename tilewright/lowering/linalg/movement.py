@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.tts.index_lists import INDEX
-from tilewright.dialects.upstream import arith
+from tilewright.dialects.upstream import arith, structured
 from tilewright.lowering.linalg.numbers import rewrites_numbers
 from tilewright.lowering.linalg.tensors import (
     empty,
@@ -32,9 +32,14 @@ def _broadcast(b: TileBuilder, op: Operation) -> Rewritten:
     type = op.results[0].type
     if (scalar := uniform(source)) is not None:
         return fill(b, scalar, shape_of(type))
-    sizes = zip(shape_of(source.type), shape_of(type))
-    axes = tuple(axis if old == new else None for axis, (old, new) in enumerate(sizes))
-    return generic(b, [source], [empty(b, type)], lambda _, x, __: [x], [axes, tuple(range(len(axes)))])
+    old = shape_of(source.type)
+    added = [axis for axis, size in enumerate(shape_of(type)) if size != old[axis]]
+    if not added:
+        return source
+    if len(added) == len(old):
+        return fill(b, extract(b, source, [0] * len(old)), shape_of(type))
+    kept = reshape(b, source, [size for axis, size in enumerate(old) if axis not in added])
+    return b.insert(structured.BroadcastOp(kept, empty(b, type), DenseArrayBase.from_list(i64, added)))
 
 
 @rewrites_numbers(tt.UnsplatOp)
@@ -50,7 +55,7 @@ def _reshape(b: TileBuilder, op: Operation) -> Rewritten:
 @rewrites_numbers(tt.TransOp)
 def _transpose(b: TileBuilder, op: tt.TransOp) -> Rewritten:
     order = DenseArrayBase.from_list(i64, op.order.get_values())
-    return b.insert(linalg.TransposeOp(op.operands[0], empty(b, op.results[0].type), order)).results
+    return b.insert(structured.TransposeOp(op.operands[0], empty(b, op.results[0].type), order)).results
 
 
 @rewrites_numbers(tt.CatOp)
@@ -66,10 +71,15 @@ def _cat(b: TileBuilder, op: tt.CatOp) -> Rewritten:
 
 @rewrites_numbers(tt.JoinOp)
 def _join(b: TileBuilder, op: tt.JoinOp) -> Rewritten:
-    result = empty(b, op.results[0].type)
-    for position, part in enumerate(op.operands):
-        result = insert_along(b, part, result, len(shape_of(part.type)), position)
-    return result
+    """An elementwise choice, which fuses and needs no strided copies."""
+    rank = len(shape_of(op.operands[0].type))
+
+    def choose(inner: TileBuilder, first: SSAValue, second: SSAValue, _: SSAValue) -> Sequence[SSAValue]:
+        is_first = inner.compare("eq", inner.insert(linalg.IndexOp(rank)).result, 0)
+        return [inner.select(is_first, first, second)]
+
+    axes = [tuple(range(rank))] * 2 + [tuple(range(rank + 1))]
+    return generic(b, op.operands, [empty(b, op.results[0].type)], choose, axes).results
 
 
 @rewrites_numbers(tt.SplitOp)

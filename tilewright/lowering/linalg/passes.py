@@ -1,10 +1,9 @@
-"""The three steps from the structured level to upstream MLIR. Each leaves valid IR."""
+"""The steps from the structured level to upstream MLIR. Each leaves valid IR."""
 
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -12,26 +11,33 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import operations
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.linalg import accesses, combining, elementwise, movement, pointers
+from tilewright.lowering.linalg import accesses, atomics, combining, elementwise, movement, pointers
 from tilewright.lowering.linalg.debugging import lower_assert, lower_print
 from tilewright.lowering.linalg.functions import Function, functions_in, lower_function
+from tilewright.lowering.linalg.in_place import update_in_place
+from tilewright.lowering.linalg.scans import lower_scan
 from tilewright.lowering.linalg.signatures import retype_pointers
 from tilewright.rewriting import PatternSet, apply_patterns
 from tilewright.rewriting.edits import erase, replace_op
 from tilewright.syntax.diagnostics import error_at
 
-COMPUTE = PatternSet(elementwise.PATTERNS, movement.PATTERNS, combining.PATTERNS, lower_print)
+COMPUTE = PatternSet(elementwise.PATTERNS, movement.PATTERNS, combining.PATTERNS, lower_scan, lower_print)
 COMPUTE_AND_ASSERTIONS = PatternSet(COMPUTE, lower_assert)
-_ON_MEMREFS = PatternSet(accesses.PATTERNS, pointers.PATTERNS)
+_ON_MEMREFS = PatternSet(accesses.PATTERNS, atomics.PATTERNS, pointers.PATTERNS)
 MEMORY = PatternSet(retype_pointers, _ON_MEMREFS)
+
+
+def _only_computes(op: Operation) -> bool:
+    if op.dialect_name() == "linalg":
+        return all(inner.next_op is None or _only_computes(inner) for inner in operations(op))
+    return not op.regions and is_pure(op)
 
 
 def _tidy(function: Function) -> None:
     """Drop what the patterns have left unused, and keep one of each constant, at the top."""
     constants: dict[Attribute, Operation] = {}
     for op in reversed(operations(function)):
-        is_value = op.results and (type(op) is linalg.FillOp or (not op.regions and is_pure(op)))
-        if is_value and all(result.first_use is None for result in op.results):
+        if op.results and all(result.first_use is None for result in op.results) and _only_computes(op):
             erase(op)
         elif type(op) is arith.ConstantOp:
             twin = constants.setdefault(op.value, op)
@@ -92,6 +98,27 @@ class LowerMemoryPass(ModulePass):
         for function in functions_in(op):
             apply_patterns(function, _ON_MEMREFS)
             _tidy(function)
+
+
+@dataclass(frozen=True)
+class UpdateInPlacePass(ModulePass):
+    """Have loops update the tiles that they carry in place, as upstream's bufferization wants.
+
+    ```mlir
+    scf.for ... iter_args(%top = %start) -> (tensor<4xf32>) {
+      %higher = linalg.generic {...} ins(%top, %x : ...) outs(%empty : tensor<4xf32>) {
+    // becomes
+    scf.for ... iter_args(%top = %start) -> (tensor<4xf32>) {
+      %higher = linalg.generic {...} ins(%x : ...) outs(%top : tensor<4xf32>) {
+    ```
+    """
+
+    name = "linalg-update-in-place"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions_in(op):
+            if update_in_place(function):
+                _tidy(function)
 
 
 @dataclass(frozen=True)

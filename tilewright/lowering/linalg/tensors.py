@@ -20,6 +20,9 @@ from tilewright.rewriting.control_flow import Body, region
 Axes = tuple[int | None, ...]
 """The loop that indexes each axis of an operand, or `None` for index zero."""
 
+VIEWS = (tensor.ExtractSliceOp, tensor.ExpandShapeOp, tensor.CollapseShapeOp)
+"""The ops whose result bufferizes to a view of their operand."""
+
 
 class _GenericOfSeveralResults(linalg.GenericOp):
     """Printed in generic form, because xDSL cannot read its own custom form of these."""
@@ -64,14 +67,14 @@ def generic(
     body: Body,
     axes: Sequence[Axes] = (),
     reduced: int | None = None,
-) -> Sequence[SSAValue]:
+) -> Operation:
     """A `linalg.generic`. Without `axes`, every operand is indexed by all loops in order."""
     operands = [*inputs, *outputs]
-    loops = len(shape_of(outputs[0].type)) + (reduced is not None)
+    loops = len(shape_of(operands[-1].type)) + (reduced is not None)
     maps = _indexing_maps(loops, tuple(axes) or (tuple(range(loops)),) * len(operands))
     block = region(b, [element_of(value.type) for value in operands], body, linalg.YieldOp)
     types = [value.type for value in outputs]
-    kind = linalg.GenericOp if len(outputs) == 1 else _GenericOfSeveralResults
+    kind = linalg.GenericOp if len(outputs) <= 1 else _GenericOfSeveralResults
     properties: dict[str, Attribute] = {
         "indexing_maps": maps,
         "iterator_types": _iterators(loops, reduced),
@@ -79,7 +82,7 @@ def generic(
     }
     # xDSL's constructor would copy and verify these attributes each time.
     op = kind.create(operands=operands, result_types=types, properties=properties, regions=[block])
-    return b.insert(op).results
+    return b.insert(op)
 
 
 def map_elements(
@@ -95,11 +98,17 @@ def map_elements(
         elements = iter(arguments)
         return body(inner, *(scalar or next(elements) for scalar in scalars))
 
-    return generic(b, inputs, [empty(b, type) for type in types], on_elements)
+    return generic(b, inputs, [empty(b, type) for type in types], on_elements).results
 
 
 def extract(b: TileBuilder, source: SSAValue, position: Sequence[Index]) -> SSAValue:
     return b.make(tensor.ExtractOp, [source, *(b.index(at) for at in position)], element_of(source.type))
+
+
+def element_at(b: TileBuilder, tile: SSAValue, position: Sequence[Index]) -> SSAValue:
+    """One element of a scalar, or of a tile that has size one on the axes that it does not depend on."""
+    shape = shape_of(tile.type)
+    return uniform(tile) or extract(b, tile, [at if size > 1 else 0 for at, size in zip(position, shape)])
 
 
 def extract_slice(
@@ -116,17 +125,24 @@ def with_entry(entries: Sequence[Index], axis: int, entry: Index) -> list[Index]
     return [*entries[:axis], entry, *entries[axis + 1 :]]
 
 
-def insert_along(
-    b: TileBuilder, part: SSAValue, whole: SSAValue, axis: int, at: Index, size: int = 1
-) -> SSAValue:
-    """`whole` with `part` from position `at` of `axis` on. A part of size one may lack that axis."""
-    if not isinstance(part.type, TensorType):
-        return b.make(tensor.InsertOp, [part, whole, b.index(at)], whole.type)
+def slice_along(b: TileBuilder, whole: SSAValue, axis: int, at: Index, size: Index) -> SSAValue:
     shape = shape_of(whole.type)
-    offsets, dynamic = split_dynamic_index_list(with_entry([0] * len(shape), axis, at), DYNAMIC_INDEX)
-    sizes = (*shape[:axis], size, *shape[axis + 1 :])
+    return extract_slice(b, whole, with_entry([0] * len(shape), axis, at), with_entry(shape, axis, size))
+
+
+def insert_along(
+    b: TileBuilder, part: SSAValue, whole: SSAValue, axis: int, at: Index, size: Index
+) -> SSAValue:
+    """`whole` with `part` from position `at` of `axis` on.
+
+    Both have one rank: MLIR 22's vectoriser writes along the wrong axis if a slice leaves one out.
+    """
+    shape = shape_of(whole.type)
+    offsets, dynamic_offsets = split_dynamic_index_list(with_entry([0] * len(shape), axis, at), DYNAMIC_INDEX)
+    sizes, dynamic_sizes = split_dynamic_index_list(with_entry(shape, axis, size), DYNAMIC_INDEX)
     strides = [1] * len(shape)
-    return b.insert(tensor.InsertSliceOp.get(part, whole, sizes, offsets, strides, dynamic)).result
+    op = tensor.InsertSliceOp.get(part, whole, sizes, offsets, strides, dynamic_offsets, dynamic_sizes)
+    return b.insert(op).result
 
 
 def take(b: TileBuilder, whole: SSAValue, axis: int, at: Index) -> SSAValue:
@@ -161,6 +177,8 @@ def reshape(b: TileBuilder, source: SSAValue, shape: Sequence[int]) -> SSAValue:
     type = tensor_type(tuple(shape), element_of(source.type))
     if source.type == type:
         return source
+    if isinstance(source.owner, tensor.ExpandShapeOp) and source.owner.src.type == type:
+        return source.owner.src
     if (scalar := uniform(source)) is not None:
         return fill(b, scalar, shape)
     if len(shape) < len(old) and (groups := _groups(tuple(shape), old)) is not None:

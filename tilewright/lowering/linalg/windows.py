@@ -2,7 +2,7 @@
 
 A view is cut along the axes that its indices and masks depend on. Each piece is a window, which one
 `memref.copy` moves. A view that is strided throughout is one window, and a gather has one for each element.
-Along an axis that wraps or is split by `/` and `%`, the cuts are found at run time, where a run ends.
+Along an axis that wraps, is split by `/` and `%`, or is masked by a diagonal, each run is a window.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,14 +11,17 @@ from functools import partial, reduce
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
+from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import SSAValue
 
+from tilewright.analysis.affine_form import long_axes
 from tilewright.dialects import tts
 from tilewright.dialects.shapes import bit_width, shape_of
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.linalg.pointers import address_of, pointer_at
-from tilewright.lowering.linalg.tensors import extract, with_entry
+from tilewright.lowering.linalg.runs import run_from, try_run
+from tilewright.lowering.linalg.tensors import element_at, extract_slice, generic, with_entry
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.control_flow import for_loop, if_else, while_loop
 
@@ -27,23 +30,13 @@ def _static(value: Index) -> int | None:
     return value if isinstance(value, int) else None
 
 
-def element_at(b: TileBuilder, tile: SSAValue, position: Sequence[Index]) -> SSAValue:
-    """One element of a scalar, or of a tile that has size one on the axes that it does not depend on."""
-    shape = shape_of(tile.type)
-    return extract(b, tile, [at if size > 1 else 0 for at, size in zip(position, shape)]) if shape else tile
+def _sum(b: TileBuilder, indices: Sequence[SSAValue]) -> Index:
+    terms: list[Index] = [0, *map(b.index, indices)]
+    return reduce(b.index_add, terms)
 
 
-def _indexed(b: TileBuilder, view: tts.ViewOp, position: Sequence[Index]) -> Index:
-    """What the indices add to the offset of one element."""
-    total: Index = 0
-    for indices in view.indices:
-        total = b.index_add(total, b.index(element_at(b, indices, position)))
-    return total
-
-
-def is_live(b: TileBuilder, view: tts.ViewOp, position: Sequence[Index]) -> SSAValue:
-    """Whether all masks hold for one element. There has to be a mask."""
-    return reduce(partial(b.binary, arith.AndIOp), [element_at(b, mask, position) for mask in view.masks])
+def all_hold(b: TileBuilder, masks: Sequence[SSAValue]) -> SSAValue:
+    return reduce(partial(b.binary, arith.AndIOp), masks)
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,7 @@ class Window:
 
     @classmethod
     def of_scalar(cls, b: TileBuilder, view: tts.ViewOp) -> "Window":
-        return cls(view, [], [], [], b.index_add(view.offset, _indexed(b, view, [])))
+        return cls(view, [], [], [], b.index_add(view.offset, _sum(b, view.indices)))
 
     @property
     def is_one_element(self) -> bool:
@@ -103,44 +96,29 @@ class Window:
         type = memref.SubviewOp.infer_result_type(buffer.type, *box)
         return b.insert(memref.SubviewOp.get(buffer, *box, type)).result
 
+    def slice_of(self, b: TileBuilder, tile: SSAValue) -> SSAValue:
+        return extract_slice(b, tile, self.starts, self.sizes)
+
 
 Visit = Callable[[TileBuilder, Window], None]
-
-
-def is_all_live(view: tts.ViewOp) -> bool:
-    return not view.masks and all(low == 0 for low in view.lower) and tuple(view.upper) == view.shape
 
 
 def _varies(tiles: Sequence[SSAValue], axis: int) -> bool:
     return any(shape_of(tile.type)[axis] > 1 for tile in tiles)
 
 
-def _advance_while(
-    b: TileBuilder, start: SSAValue, test: Callable[..., SSAValue], step: Callable[..., SSAValue]
-) -> SSAValue:
-    """The first position that fails `test`, going by `step` from `start`."""
-    loop = while_loop(b, [start], lambda b, at: [test(b, at), at], lambda b, at: [step(b, at)])
-    return loop.results[0]
-
-
 class _Walk:
-    def __init__(self, view: tts.ViewOp, visit: Visit, by_element: bool) -> None:
+    def __init__(self, view: tts.ViewOp, visit: Visit, skip: Visit | None, by_element: bool) -> None:
         self._view = view
         self._visit = visit
+        self._skip = skip
         self._lower = view.lower
         self._upper = view.upper
         self._strides = view.strides
+        self._tiles = [*view.indices, *view.masks]
         self._unit = -(-bit_width(view.element) // 8) if view.base is None else 1
         """An element, in the units of the view."""
-        self._has_runs = [
-            axis in view.runs and view.base is not None and not by_element and not _varies(view.masks, axis)
-            for axis in range(len(view.shape))
-        ]
-        self._cut = [
-            axis
-            for axis, stride in enumerate(self._strides)
-            if by_element or self._in_elements(stride) is None or _varies([*view.indices, *view.masks], axis)
-        ]
+        self._by_element = by_element
 
     def _in_elements(self, stride: Index) -> Index | None:
         if self._unit == 1:
@@ -153,76 +131,121 @@ class _Walk:
             low in (high, size) or high == 0 for low, high, size in zip(self._lower, self._upper, view.shape)
         ):
             return
-        offset = view.offset
+        varying = [axis for axis in range(len(view.shape)) if _varies(self._tiles, axis)]
+        if view.base is not None and not self._by_element:
+            for axis in reversed(varying):
+                if (run := try_run(view, axis)) is not None:
+                    walk_runs = partial(self._walk_runs, axis=axis, is_wrap=run.is_wrap)
+                    rows = [other for other in varying if other != axis]
+                    return self._walk(b, self._first_window(b, varying), rows, walk_runs)
+        if varying and tuple(varying) == long_axes(view.shape):
+            return self._gather(b)
+        cut = [
+            axis
+            for axis, stride in enumerate(self._strides)
+            if self._by_element or self._in_elements(stride) is None or axis in varying
+        ]
+        self._walk(b, self._first_window(b, cut), cut, self._finish_row)
+
+    def _first_window(self, b: TileBuilder, cut: Sequence[int]) -> Window:
+        """Its offset leaves out the axes that are `cut`."""
+        offset = self._view.offset
         sizes = []
         for axis, (low, high, stride) in enumerate(zip(self._lower, self._upper, self._strides)):
-            sizes.append(1 if axis in self._cut else b.index_sub(high, low))
-            if axis not in self._cut:
+            sizes.append(1 if axis in cut else b.index_sub(high, low))
+            if axis not in cut:
                 offset = b.index_add(offset, b.index_mul(low, stride))
         strides = [self._in_elements(stride) or 0 for stride in self._strides]
-        cut = sorted(self._cut, key=lambda axis: self._has_runs[axis])
-        self._walk(b, Window(view, self._lower, sizes, strides, offset), cut)
+        return Window(self._view, self._lower, sizes, strides, offset)
 
-    def _walk(self, b: TileBuilder, window: Window, cut: Sequence[int]) -> None:
+    def _walk(self, b: TileBuilder, window: Window, cut: Sequence[int], finish: Visit) -> None:
         if not cut:
-            return self._finish(b, window)
+            return finish(b, window)
         axis, *rest = cut
-        if not rest and self._has_runs[axis]:
-            return self._walk_runs(b, window, axis)
 
         def body(inner: TileBuilder, at: SSAValue) -> Sequence[SSAValue]:
-            self._walk(inner, self._moved(inner, window, axis, at), rest)
+            self._walk(inner, self._moved(inner, window, axis, at), rest, finish)
             return []
 
         for_loop(b, self._lower[axis], self._upper[axis], [], body)
 
-    def _moved(self, b: TileBuilder, window: Window, axis: int, at: SSAValue) -> Window:
+    def _moved(self, b: TileBuilder, window: Window, axis: int, at: Index) -> Window:
         offset = b.index_add(window.offset, b.index_mul(at, self._strides[axis]))
         return replace(window, starts=with_entry(window.starts, axis, at), offset=offset)
 
-    def _walk_runs(self, b: TileBuilder, window: Window, axis: int) -> None:
-        """One window for each stretch of `axis` along which the indices change by equal steps."""
+    def _walk_runs(self, b: TileBuilder, window: Window, axis: int, is_wrap: bool) -> None:
+        """A wrap gets a view on each side. The loop after them runs only if the tile wraps again."""
         stop = b.index(self._upper[axis])
-        last = b.sub(stop, 1)
 
-        def indexed(inner: TileBuilder, at: SSAValue) -> SSAValue:
-            inside = inner.binary(arith.MinSIOp, at, last)
-            return inner.index(_indexed(inner, self._view, with_entry(window.starts, axis, inside)))
+        def one_run(inner: TileBuilder, start: SSAValue) -> Sequence[SSAValue]:
+            first = self._moved(inner, window, axis, start)
+            run = run_from(inner, self._view, first.starts, axis)
+            length = inner.binary(arith.MinUIOp, run.length, inner.sub(stop, start))
+            sizes = with_entry(window.sizes, axis, length)
+            strides = with_entry(window.strides, axis, inner.index_add(self._strides[axis], run.step))
+            self._finish(inner, replace(first, sizes=sizes, strides=strides), run.index, run.masks)
+            return [inner.add(start, length)]
 
-        def one_run(inner: TileBuilder, start: SSAValue) -> SSAValue:
-            first = indexed(inner, start)
-            second = inner.add(start, 1)
-            step = inner.sub(indexed(inner, second), first)
+        start = b.index(self._lower[axis])
+        for _ in range(2 * is_wrap):
+            (start,) = one_run(b, start)
+        while_loop(b, [start], lambda inner, at: [inner.compare("slt", at, stop), at], one_run)
 
-            def goes_on(b: TileBuilder, at: SSAValue) -> SSAValue:
-                is_even = b.compare("eq", indexed(b, at), b.add(first, b.mul(b.sub(at, start), step)))
-                return b.binary(arith.AndIOp, b.compare("slt", at, stop), is_even)
-
-            end = _advance_while(inner, second, goes_on, lambda b, at: b.add(at, 1))
-            sizes = with_entry(window.sizes, axis, inner.sub(end, start))
-            strides = with_entry(window.strides, axis, inner.index_add(self._strides[axis], step))
-            self._finish(
-                inner, replace(self._moved(inner, window, axis, start), sizes=sizes, strides=strides)
+    def _gather(self, b: TileBuilder) -> None:
+        """A `linalg.generic` over the indices and masks. It has no result, so no fusion can move it."""
+        shape = self._view.shape
+        axes = range(len(shape))
+        box = self._first_window(b, [])
+        inputs = []
+        maps = []
+        for tile in self._tiles:
+            spanned = tuple(
+                axis if size == shape[axis] else None for axis, size in enumerate(shape_of(tile.type))
             )
-            return end
+            starts = [0 if axis is None else box.starts[axis] for axis in spanned]
+            sizes = [1 if axis is None else box.sizes[axis] for axis in spanned]
+            inputs.append(extract_slice(b, tile, starts, sizes))
+            maps.append(spanned)
 
-        _advance_while(b, b.index(self._lower[axis]), lambda b, at: b.compare("slt", at, stop), one_run)
-
-    def _finish(self, b: TileBuilder, window: Window) -> None:
-        def body(inner: TileBuilder) -> Sequence[SSAValue]:
-            offset = inner.index_add(window.offset, _indexed(inner, self._view, window.starts))
-            self._visit(inner, replace(window, offset=offset))
+        def body(inner: TileBuilder, *elements: SSAValue) -> Sequence[SSAValue]:
+            window = self._first_window(inner, axes)
+            for axis in axes:
+                at = inner.index_add(self._lower[axis], inner.insert(linalg.IndexOp(axis)).result)
+                window = self._moved(inner, window, axis, at)
+            self._finish_with(inner, window, elements)
             return []
 
-        if self._view.masks:
-            if_else(b, is_live(b, self._view, window.starts), body)
+        generic(b, inputs, [], body, maps)
+
+    def _finish_row(self, b: TileBuilder, window: Window) -> None:
+        self._finish_with(b, window, [element_at(b, tile, window.starts) for tile in self._tiles])
+
+    def _finish_with(self, b: TileBuilder, window: Window, elements: Sequence[SSAValue]) -> None:
+        count = len(self._view.indices)
+        self._finish(b, window, _sum(b, elements[:count]), elements[count:])
+
+    def _finish(self, b: TileBuilder, window: Window, index: Index, masks: Sequence[SSAValue]) -> None:
+        def live(inner: TileBuilder) -> Sequence[SSAValue]:
+            self._visit(inner, replace(window, offset=inner.index_add(window.offset, index)))
+            return []
+
+        def otherwise(inner: TileBuilder) -> Sequence[SSAValue]:
+            assert self._skip is not None
+            self._skip(inner, window)
+            return []
+
+        if masks:
+            if_else(b, all_hold(b, masks), live, self._skip and otherwise)
         else:
-            body(b)
+            live(b)
 
 
-def for_each_window(b: TileBuilder, view: tts.ViewOp, visit: Visit, *, by_element: bool = False) -> None:
+def for_each_window(
+    b: TileBuilder, view: tts.ViewOp, visit: Visit, skip: Visit | None = None, *, by_element: bool = False
+) -> None:
     """Build the loops and tests around `visit`, which then sees live elements only.
 
-    It is called at most once. What it builds with `b`, and not with its own builder, comes before the loops.
+    `skip` sees the windows that lie within the bounds, but that a mask switches off. What they build with
+    `b`, and not with their own builder, comes before the loops.
     """
-    _Walk(view, visit, by_element).run(b)
+    _Walk(view, visit, skip, by_element).run(b)

@@ -38,9 +38,15 @@ def _round(x: Expr, target: Attribute, toward_zero: bool, keep: Collection[str])
     return bits.to(IntegerType(bit_width(target))).as_float(target)
 
 
+def _extends_directly(source: Attribute, target: Attribute, keep: Collection[str]) -> bool:
+    return bit_width(source) < bit_width(target) and {source.name, target.name} <= {*keep}
+
+
 def _converted(x: Expr, target: Attribute, keep: Collection[str], op: tt.FpToFpOp | None = None) -> Expr:
     """Triton's own `op` may round toward zero, and saturates to 8 bits."""
     toward_zero = op is not None and op.rounds_toward_zero
+    if _extends_directly(x.element, target, keep):
+        return x.to(target)
     if is_narrow(x.element):
         x = _extend(x, keep)
     if not is_narrow(target):
@@ -65,7 +71,8 @@ def _expand_resize(b: TileBuilder, op: Operation, keep: Collection[str]) -> Rewr
     target = element_of(op.results[0].type)
     names = {x.element.name, target.name}
     folds = is_narrow(x.element) and arith.constant_value(x.value) is not None
-    if "f32" in names and names <= {"f32", "f64", *keep} and not folds:
+    is_kept = "f32" in names and names <= {"f32", "f64", *keep}
+    if (is_kept and not folds) or _extends_directly(x.element, target, keep):
         return None
     return _converted(x, target, keep).value
 
@@ -73,7 +80,7 @@ def _expand_resize(b: TileBuilder, op: Operation, keep: Collection[str]) -> Rewr
 @rewrites(tt.DotOp)
 def _extend_factors(b: TileBuilder, op: tt.DotOp, keep: Collection[str]) -> Rewritten:
     factors = operands_of(b, op)[:2]
-    if not any(is_narrow(factor.element) and factor.width == 8 for factor in factors):
+    if not any(is_narrow(x.element) and x.width == 8 and x.element.name not in keep for x in factors):
         return None
     for position, factor in enumerate(factors):
         if is_narrow(factor.element):
@@ -83,14 +90,14 @@ def _extend_factors(b: TileBuilder, op: tt.DotOp, keep: Collection[str]) -> Rewr
 
 def conversion_patterns(keep: Collection[str]) -> PatternSet:
     patterns = _expand_fp_to_fp, _expand_resize, _extend_factors
-    return PatternSet(*(pattern.given(keep=keep) for pattern in patterns))
+    return PatternSet(*(pattern.given(keep=keep).keeping_attributes() for pattern in patterns))
 
 
 @dataclass(frozen=True)
 class ExpandConversionsPass(ModulePass):
     """Replace `tt.fp_to_fp`, and `arith.extf` and `arith.truncf` on narrow floats, by integer arithmetic.
 
-    The 8-bit operands of `tt.dot` are extended to `f32`.
+    The 8-bit operands of `tt.dot` are extended to `f32`, unless their type is kept.
 
     ```mlir
     %y = arith.extf %x : bf16 to f32

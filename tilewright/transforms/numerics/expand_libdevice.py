@@ -6,18 +6,18 @@ from functools import partial
 from operator import add, methodcaller, mul, sub, truediv
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, f64, i32, i64
+from xdsl.dialects.builtin import ModuleOp, f64, i1, i32, i64
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.libdevice import Function, called_function
 from tilewright.dialects import tt
-from tilewright.dialects.shapes import element_of
+from tilewright.dialects.shapes import element_of, with_element
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.transforms.numerics import bessel, bitwise, composed, directed, error_functions, exact, gamma
-from tilewright.transforms.numerics.expression import Expr, at_most, fma, operands_of, where
+from tilewright.transforms.numerics.expression import MATH_OPS, Expr, at_most, fma, operands_of, where
 from tilewright.transforms.numerics.ptx.expand import expand_inline_ptx
 from tilewright.transforms.numerics.scaled_dot import expand_scaled_dot
 
@@ -27,6 +27,9 @@ _SAME_IN_MATH = """floor ceil trunc round rsqrt exp exp2 expm1 log log2 log10 lo
     sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"""
 _MATH_NAMES = {name: name for name in _SAME_IN_MATH.split()}
 _MATH_NAMES |= {"rint": "roundeven", "nearbyint": "roundeven", "clz": "ctlz", "popc": "ctpop"}
+_NEWER_IN_MATH = {name: name for name in ("cbrt", "erfc", "isfinite", "isinf", "isnan")}
+_NEWER_IN_MATH |= {"pow": "powf", "powi": "fpowi"}
+"""Ops that not every target has, or has as exactly as the formulas below."""
 _ERROR_FUNCTIONS = ("erfc", "erfcx", "erfinv", "erfcinv", "normcdf", "normcdfinv")
 
 
@@ -147,6 +150,16 @@ def _expand_call(b: TileBuilder, op: tt.ExternElementwiseOp) -> Rewritten:
     return _called(called_function(op, op.symbol.data), operands_of(b, op), element_of(op.result.type)).value
 
 
+@rewrites(tt.ExternElementwiseOp)
+def _call_as_math(b: TileBuilder, op: tt.ExternElementwiseOp) -> Rewritten:
+    name = called_function(op, op.symbol.data).operation
+    if name not in _NEWER_IN_MATH:
+        return None
+    type = with_element(op.result.type, i1) if name.startswith("is") else op.result.type
+    result = b.make(MATH_OPS[_NEWER_IN_MATH[name]], op.operands, type)
+    return b.cast(result, element_of(op.result.type))
+
+
 @rewrites(tt.ClampFOp)
 def _expand_clamp(b: TileBuilder, op: tt.ClampFOp) -> Rewritten:
     if op.propagates_nan:
@@ -169,7 +182,7 @@ def _expand_square_root(b: TileBuilder, op: tt.PreciseSqrtOp) -> Rewritten:
     return _math("sqrt", *operands_of(b, op)).value
 
 
-LIBDEVICE = PatternSet(
+_EXPANSIONS = (
     _expand_call,
     expand_inline_ptx,
     _expand_clamp,
@@ -178,6 +191,8 @@ LIBDEVICE = PatternSet(
     _expand_square_root,
     expand_scaled_dot,
 )
+LIBDEVICE = PatternSet(*(pattern.keeping_attributes() for pattern in _EXPANSIONS))
+_LIBDEVICE_AS_MATH = PatternSet(_call_as_math.keeping_attributes(), LIBDEVICE)
 
 
 @dataclass(frozen=True)
@@ -194,5 +209,8 @@ class ExpandLibdevicePass(ModulePass):
 
     name = "tt-expand-libdevice"
 
+    keep_math: bool = False
+    """Write every function that `math` has as that one op."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        apply_patterns(op, LIBDEVICE)
+        apply_patterns(op, _LIBDEVICE_AS_MATH if self.keep_math else LIBDEVICE)

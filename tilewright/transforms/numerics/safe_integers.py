@@ -118,7 +118,8 @@ def _saturate(b: TileBuilder, op: Operation) -> Rewritten:
     return saturating_integer(x.to(f32) if is_narrow(x.element) else x, element, signed=signed).value
 
 
-SAFE_INTEGERS = PatternSet(_guard_shift, _guard_division, _saturate)
+_GUARDS = (_guard_shift, _guard_division, _saturate)
+SAFE_INTEGERS = PatternSet(*(pattern.keeping_attributes() for pattern in _GUARDS))
 
 
 @dataclass(frozen=True)
