@@ -62,13 +62,24 @@ def checked_steps(network: Network, mode: str, sides: list[str]) -> dict[str, St
         model(batch[0])  # The same goes for running statistics.
     make = inference if mode == "infer" else training
     steps = {side: make(copy.deepcopy(model), COMPILERS[side], *batch) for side in sides}
-    results = {side: step() for side, step in steps.items()}
-    for side in sides:
-        for name, expected in results["eager"].items():
-            error = (results[side][name] - expected).double().norm() / expected.double().norm()
-            if not error <= TOLERANCE:
-                raise SystemExit(f"{side}: {name} is off by {error:.1e} of its length")
+    if mode == "train" and network.has_kinks:
+        # In `f32`, some ReLU's input is within rounding of zero, and one such moves a whole gradient by 0.5%.
+        inputs, labels = batch
+        copies = {side: copy.deepcopy(model).double() for side in sides}
+        check({side: make(copies[side], COMPILERS[side], inputs.double(), labels) for side in sides})
+        check(steps, only="the loss")
+    else:
+        check(steps)
     return steps
+
+
+def check(steps: dict[str, Step], only: str = "") -> None:
+    results = {side: step() for side, step in steps.items()}
+    for side, found in results.items():
+        for name, expected in results["eager"].items():
+            error = (found[name] - expected).double().norm() / expected.double().norm()
+            if name.startswith(only) and not error <= TOLERANCE:
+                raise SystemExit(f"{side}: {name} is off by {error:.1e} of its length")
 
 
 def print_profile(title: str, step: Step) -> None:

@@ -153,6 +153,7 @@ class Network(NamedTuple):
     build: Callable[[], nn.Module]
     batch: Callable[[], tuple[torch.Tensor, ...]]
     """The inputs and their labels."""
+    has_kinks: bool = False
 
 
 def _text(sequences: int) -> Callable[[], tuple[torch.Tensor, ...]]:
@@ -166,6 +167,6 @@ def _images(count: int, side: int) -> Callable[[], tuple[torch.Tensor, ...]]:
 NETWORKS = {
     "gpt": Network("2 layers of 256, 2 x 256 tokens", Gpt, _text(2)),
     "llama": Network("2 layers of 384, 2 x 256 tokens", Llama, _text(2)),
-    "resnet": Network("3 blocks, 12 x 128 x 128", resnet, _images(12, 128)),
+    "resnet": Network("3 blocks, 12 x 128 x 128", resnet, _images(12, 128), has_kinks=True),
     "mixer": Network("2 layers of 192, 8 x 196 patches", Mixer, _images(8, 112)),
 }
