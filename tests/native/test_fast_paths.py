@@ -389,3 +389,13 @@ def test_an_axis_that_is_likely_contiguous_goes_last():
     tile = k.load(k.x + (pixel // k.n + tap // 3) * k.m + column, column < k.n, other=-1)
     k.store(k.out + pixel * 8 + tap, tile)
     assert_as_reference(k, [((1,), n, m) for n in (5, 16, 40) for m in (n, 50)], by="cpu-turn-accesses")
+
+
+def test_rows_of_a_flat_index_that_many_threads_add_to(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_NUM_THREADS", "4")
+    k = new_kernel()
+    flat = k.pid() * 512 + k.arange(512)
+    row = k.load(k.x + flat // k.n) & 7
+    k.atomic("add", k.out + row * 700 + flat % k.n, flat + 1, flat % 5 < k.m)
+    assert "keeps" in tilewright.compile(k.text(), "cpu")
+    assert_as_reference(k, [((600,), 700, 4), ((100,), 9, 5), ((3,), 9, 0)], by="cpu-lock-atomics")

@@ -1,11 +1,14 @@
-"""A guess at how many neighbours along an axis of a view are neighbours in memory. Only speed rests on it."""
+"""A guess at how many neighbours in a tile are neighbours in memory. Only speed rests on it."""
 
+from collections.abc import Sequence
 from math import inf
 
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.constants import literal
-from tilewright.dialects import tt, tts
+from tilewright.analysis.effects import is_pure
+from tilewright.analysis.flow import traced
+from tilewright.dialects import cpu, tt, tts
 from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
 
@@ -37,3 +40,13 @@ def _run(value: SSAValue, axis: int, depth: int) -> float:
         divisor = literal(op.rhs)
         return min(_run(op.lhs, axis, depth - 1), divisor if isinstance(divisor, int) else inf)
     return 1
+
+
+def has_runs(access: cpu.AccessOp, loop: cpu.LoopOp) -> bool:
+    """Whether some term is computed from the place in a row, and not only loaded."""
+
+    def inputs(value: SSAValue) -> Sequence[SSAValue]:
+        op = value.owner
+        return op.operands if isinstance(op, Operation) and op.parent is loop.block and is_pure(op) else ()
+
+    return loop.indices[-1] in traced([index for index, stride in access.terms if stride == 1], inputs)

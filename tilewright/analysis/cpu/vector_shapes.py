@@ -51,9 +51,8 @@ def _keeps_apart(loop: cpu.LoopOp, index: SSAValue, ops: list[Operation]) -> boo
     return True
 
 
-def _is_adjacent(lock: cpu.AccessOp, index: SSAValue, loop: cpu.LoopOp) -> bool:
-    derived = dependents([index], within=loop)
-    return (index, 1) in lock.terms and _is_plain_in(lock, index, derived) and derived.isdisjoint(lock.masks)
+def is_adjacent(access: cpu.AccessOp, index: SSAValue, loop: cpu.LoopOp) -> bool:
+    return (index, 1) in access.terms and _is_plain_in(access, index, dependents([index], within=loop))
 
 
 def vector_shape(loop: cpu.LoopOp, lanes: int) -> tuple[int, ...] | None:
@@ -67,7 +66,7 @@ def vector_shape(loop: cpu.LoopOp, lanes: int) -> tuple[int, ...] | None:
     if (
         length == 1
         or not _keeps_apart(loop, index, ops)
-        or not all(_is_adjacent(op, index, loop) for op in locks)
+        or not all(is_adjacent(op, index, loop) and not op.masks for op in locks)
     ):
         return None
     if has_whole_vectors_only(loop):

@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import StringAttr, TensorType, i1
+from xdsl.dialects.builtin import StringAttr, TensorType, UnitAttr, i1
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def, var_operand_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
@@ -173,9 +181,14 @@ class AtomicCASOp(AccessOp):
 
 @irdl_op_definition
 class LockOp(AccessOp):
-    """Takes the process's lock for the page that holds the element."""
+    """Takes the process's lock for the page that holds the element.
+
+    With `keeps` there is no `cpu.unlock`: the lock is held until this op wants another, or its loop ends.
+    """
 
     name = "cpu.lock"
+
+    keeps = opt_prop_def(UnitAttr)
 
     PAGE_BYTES: ClassVar[int] = 4096
 

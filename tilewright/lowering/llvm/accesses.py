@@ -1,5 +1,7 @@
 """The rules for accesses, to one element or to the lanes of one step of a segment."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, singledispatch
 from itertools import product
@@ -9,7 +11,7 @@ from xdsl.ir import Operation
 
 from tilewright.dialects import cpu, tt
 from tilewright.lowering.llvm import host
-from tilewright.lowering.llvm.builder import Variable
+from tilewright.lowering.llvm.builder import Builder, Variable
 from tilewright.lowering.llvm.elementwise import llvm_element
 from tilewright.lowering.llvm.emitter import Emitter, emit
 from tilewright.lowering.llvm.routines.locks import LOCK_BYTES, LOCK_COUNT, WaitForLock
@@ -250,11 +252,36 @@ def _lock(op: cpu.LockOp | cpu.UnlockOp, emitter: Emitter) -> None:
         table = code.load(host.field(code, host.Field.LOCKS), "ptr")
         lock = code.offset(table, code.mul(code.binary("and", page, LOCK_COUNT - 1), LOCK_BYTES))
         if isinstance(op, cpu.UnlockOp):
-            code.do(f"store atomic i32 0, {lock} release, align 4")
-            return
-        was_held = code.emit(f"atomicrmw xchg {lock}, i32 1 seq_cst", "i32")
-        with code.when(code.compare("ne", was_held, 0), is_rare=True):
-            emitter.call(WaitForLock(), [lock])
+            _release(code, lock)
+        elif (held := emitter.kept_locks.get(op)) is None:
+            _acquire(emitter, lock)
+        else:
+            with code.when(code.compare("ne", held.get(), lock)):
+                _release(code, held.get())
+                _acquire(emitter, lock)
+                held.set(lock)
+
+
+def _acquire(emitter: Emitter, lock: Value) -> None:
+    code = emitter.code
+    was_held = code.emit(f"atomicrmw xchg {lock}, i32 1 seq_cst", "i32")
+    with code.when(code.compare("ne", was_held, 0), is_rare=True):
+        emitter.call(WaitForLock(), [lock])
+
+
+def _release(code: Builder, lock: Value) -> None:
+    code.do(f"store atomic i32 0, {lock} release, align 4")
+
+
+@contextmanager
+def keeping_locks(loop: cpu.LoopOp, emitter: Emitter) -> Iterator[None]:
+    """Around a loop. Until it takes a lock, it holds a word of its own stack."""
+    code = emitter.code
+    locks = [op for op in loop.block.ops if isinstance(op, cpu.LockOp) and op.keeps]
+    emitter.kept_locks.update({op: code.variable(code.stack_slot("i32")) for op in locks})
+    yield
+    for op in locks:
+        _release(code, emitter.kept_locks[op].get())
 
 
 @emit_step.register

@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tilewright.analysis.flow import terminator
 from tilewright.dialects import cpu
 from tilewright.lowering.llvm import elementwise
-from tilewright.lowering.llvm.builder import Builder
+from tilewright.lowering.llvm.builder import Builder, Variable
 from tilewright.lowering.llvm.routines import Routine
 from tilewright.lowering.llvm.values import Index, Value
 from tilewright.processors import Processor
@@ -41,6 +41,7 @@ class Emitter:
         self.code = Builder(module.declarations)
         self.values: dict[SSAValue, Value] = {}
         """Scalars, vectors, and the addresses of the tiles whose types do not say where they are."""
+        self.kept_locks: dict[Operation, Variable] = {}
         self.group_size = 1
 
     @cached_property

@@ -11,7 +11,7 @@ from tilewright.analysis.reductions import combiner_of, identity_of
 from tilewright.dialects import cpu
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm import elementwise
-from tilewright.lowering.llvm.accesses import ONE_ELEMENT, Step, emit_step
+from tilewright.lowering.llvm.accesses import ONE_ELEMENT, Step, emit_step, keeping_locks
 from tilewright.lowering.llvm.builder import Variable
 from tilewright.lowering.llvm.elementwise import llvm_element
 from tilewright.lowering.llvm.emitter import ARENA, HOST, Emitter, emit
@@ -100,6 +100,7 @@ class _Loop:
         # A row of no elements still has a result.
         guarded = upper[:-1] if combining else upper
         with code.when(code.all_of(code.test("slt", 0, bound) for bound in guarded)), ExitStack() as stack:
+            stack.enter_context(keeping_locks(op, self._emitter))
             row: Index = 0
             for index, bound, size in zip(op.indices[: self._axis], upper, op.shape):
                 counter = stack.enter_context(code.counted(0, bound))

@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntegerType, f32
+from xdsl.dialects.builtin import IntegerType, UnitAttr, f32
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.aliasing import Aliasing, may_overlap
+from tilewright.analysis.cpu.runs import has_runs
+from tilewright.analysis.cpu.vector_shapes import is_adjacent
+from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import operations
 from tilewright.dialects import cpu
 from tilewright.dialects.shapes import bit_width
@@ -61,7 +64,7 @@ def _goes_along_a_row(op: cpu.AccessOp) -> bool:
     loop = op.parent_op()
     if not isinstance(loop, cpu.LoopOp) or not loop.shape:
         return False
-    return loop.shape[-1] >= _SHORTEST_LOCKED_ROW and (loop.indices[-1], 1) in op.terms
+    return loop.shape[-1] >= _SHORTEST_LOCKED_ROW and has_runs(op, loop)
 
 
 def _loop_around(op: Operation) -> Operation:
@@ -75,10 +78,21 @@ def _add_under_lock(b: TileBuilder, op: cpu.AtomicRMWOp, locked: set[Operation])
         return None
     place = op.source, op.terms
     type = op.result.type
-    b.insert(cpu.LockOp.at(*place))
+    loop = op.parent_op()
+    # Such a loop cannot take vectors. Nothing in it may wait or fail while it holds the lock.
+    keeps = (
+        isinstance(loop, cpu.LoopOp)
+        and _goes_along_a_row(op)
+        and not is_adjacent(op, loop.indices[-1], loop)
+        and all(
+            each is op or isinstance(each, cpu.GetOp | cpu.SetOp) or is_pure(each) for each in loop.block.ops
+        )
+    )
+    b.insert(cpu.LockOp.at(*place, op.masks, keeps=UnitAttr()) if keeps else cpu.LockOp.at(*place))
     old = b.insert(cpu.LoadOp.at(*place, op.masks, [b.constant(0, type)], type)).result
     b.insert(cpu.StoreOp.at(*place, op.masks, [_sum(b, old, op.values[0])]))
-    b.insert(cpu.UnlockOp.at(*place))
+    if not keeps:
+        b.insert(cpu.UnlockOp.at(*place))
     return old
 
 
@@ -91,7 +105,8 @@ class LockAtomicsPass(KernelPass):
                                                                      cpu.store %p[%row, %j] with %sum
                                                                      cpu.unlock %p[%row, %j]
 
-    All atomics that may reach that memory must then take the lock, so they must all be additions.
+    All atomics that may reach that memory must then take the lock, so they must all be additions. Where a
+    flat index is taken apart, the elements are added one by one, and a lock is kept until the page changes.
     """
 
     name = "cpu-lock-atomics"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.analysis.cpu.runs import has_runs
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import captured_values, operations, traced
 from tilewright.dialects import cpu, tt
-from tilewright.dialects.shapes import has_axes
 from tilewright.rewriting import TileBuilder
 from tilewright.transforms.cpu.kernel_pass import KernelPass
 from tilewright.transforms.cpu.prefetch import is_worth_prefetching
@@ -84,17 +84,6 @@ class _NextTrip:
         return True
 
 
-def _is_along_rows(access: cpu.AccessOp, loop: cpu.LoopOp) -> bool:
-    """Whether some term counts along a row, perhaps in runs. A gather would need a prefetch for each lane."""
-
-    def inputs(value: SSAValue) -> list[SSAValue]:
-        op = value.owner
-        is_arithmetic = isinstance(op, Operation) and op.parent is loop.block and is_pure(op)
-        return [each for each in op.operands if not has_axes(each)] if is_arithmetic else []  # type: ignore[union-attr]
-
-    return loop.indices[-1] in traced([index for index, stride in access.terms if stride == 1], inputs)
-
-
 @dataclass(frozen=True)
 class LookAheadPass(KernelPass):
     """Load the next trip's indices early, and prefetch the rows that they select.
@@ -128,7 +117,5 @@ def _streaming_accesses(trips: scf.ForOp) -> list[tuple[cpu.AccessOp, cpu.LoopOp
         for loop in trips.body.ops
         if isinstance(loop, cpu.LoopOp)
         for op in loop.block.ops
-        if isinstance(op, cpu.LoadOp | cpu.StoreOp)
-        and is_worth_prefetching(op, loop)
-        and _is_along_rows(op, loop)
+        if isinstance(op, cpu.LoadOp | cpu.StoreOp) and is_worth_prefetching(op, loop) and has_runs(op, loop)
     ]

@@ -19,7 +19,6 @@ from tilewright.transforms.cpu.kernel_pass import KernelPass
 
 _SMALLEST_BLOCK = 4
 _LARGEST_BLOCK = 8
-_SHORTEST_RUN = 16
 _MOST_OPS_TURNED = 64
 
 
@@ -29,9 +28,9 @@ def _turn_access(b: TileBuilder, access: tts.ReadOp | tts.WriteOp) -> list[SSAVa
     axes = squeezed(range(len(view.shape)), view.shape)
     runs = {axis: likely_run(view, axis) for axis in reversed(axes) if view.shape[axis] >= _SMALLEST_BLOCK}
     best = max(runs, key=runs.__getitem__, default=None)
-    if best is None or runs[best] < _SHORTEST_RUN:
+    if best is None or runs[best] < _LARGEST_BLOCK:
         return None
-    if likely_run(view, axes[-1]) >= (inf if runs[best] == inf else _SHORTEST_RUN // 2):
+    if likely_run(view, axes[-1]) >= (inf if runs[best] == inf else _SMALLEST_BLOCK):
         return None
     order = list(range(len(view.shape)))
     order[best], order[axes[-1]] = axes[-1], best

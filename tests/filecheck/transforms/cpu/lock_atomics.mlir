@@ -38,3 +38,14 @@ tt.func @polled(%p: !tt.ptr<i32>, %data: !tt.ptr<i32>, %x: i32) {
   cpu.fence
   tt.return
 }
+
+// CHECK-LABEL: @flat
+// CHECK:       cpu.lock %p[%column] {keeps}
+// CHECK-NOT:   cpu.unlock
+tt.func @flat(%p: !tt.ptr<f32>, %x: f32, %n: index) {
+  cpu.loop (%j < 64) do {
+    %column = arith.remui %j, %n : index
+    %old = cpu.atomic_rmw %p[%column] with %x {kind = "fadd"} : f32
+  }
+  tt.return
+}
