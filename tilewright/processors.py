@@ -33,7 +33,12 @@ def is_arm(triple: str) -> bool:
 
 
 def _neon(triple: str, features: Collection[str]) -> Processor:
-    return Processor(triple, 4, 32, converts_half=True, multiplies_by_lane=True)
+    dots = ["smlal"]
+    dots += ["sdot"] * ("dotprod" in features)
+    dots += ["fmlal"] * ("fp16fml" in features)
+    # Nothing shows that it beats `f32` on Apple's cores, and it rounds less well.
+    dots += ["bfdot"] * ("bf16" in features and "apple" not in triple)
+    return Processor(triple, 4, 32, converts_half=True, dots=tuple(dots), multiplies_by_lane=True)
 
 
 def _x86(triple: str, features: Collection[str]) -> Processor:

@@ -2,12 +2,17 @@
 
 import random
 
+import numpy as np
 import pytest
 from support.corpus import FULL, case_id, cases, how_many, sample
 from support.emulation import CORES, emulator
 from support.guarded import compare_engines
 from support.random_kernels import random_launch
 from support.recorded import assert_engine_replays
+from support.sketch import Sketch
+
+import tilewright
+from tilewright.dtypes import DTYPES
 
 pytestmark = pytest.mark.slow
 # An emulated Python is slow to start. The instructions of Armv8.2 are among those of Armv8.6.
@@ -54,3 +59,46 @@ def test_generated_kernels(guest, core, monkeypatch):
     draw = random.Random(core).choice
     for _ in range(how_many(3, full=100)):
         compare_engines(random_launch(draw), "native")
+
+
+def product_of(operand, total, rows, columns, depth, turned):
+    k = Sketch(a=f"*{operand}", b=f"*{operand}", c=f"*{total}")
+
+    def places(height, width):
+        return k.arange(height)[:, None] * width + k.arange(width)[None, :]
+
+    def tile(name, height, width):
+        if name in turned:
+            return k.load(getattr(k, name) + places(width, height)).permute(1, 0)
+        return k.load(getattr(k, name) + places(height, width))
+
+    a, b, c = tile("a", rows, depth), tile("b", depth, columns), tile("c", rows, columns)
+    product = k.op(f"tt.dot {a}, {b}, {c} : {a.type} * {b.type} -> {c.type}", c.shape, total)
+    k.store(k.c + places(rows, columns), product)
+    return k.text()
+
+
+@pytest.mark.parametrize(
+    ("core", "operand", "total", "kernel"),
+    [
+        ("armv8.0", "i8", "i32", "smlal"),
+        ("armv8.0", "f64", "f64", "f64"),
+        ("armv8.6", "i8", "i32", "sdot"),
+        ("armv8.6", "bf16", "f32", "bfdot"),
+        ("armv8.6", "f16", "f32", "fmlal"),
+    ],
+)
+def test_each_micro_kernel(guest, operand, total, kernel):
+    random = np.random.default_rng(0)
+    for rows, columns, depth, turned in [(32, 128, 32, ""), (2, 8, 8, "a"), (8, 4, 4, "a"), (4, 8, 32, "b")]:
+        source = product_of(operand, total, rows, columns, depth, turned)
+        assert f'kernel = "{kernel}"' in tilewright.compile(source, to="cpu")
+        a, b, c = (
+            random.integers(-128, 128, shape) for shape in [(rows, depth), (depth, columns), (rows, columns)]
+        )
+        factors = [
+            (x.T if name in turned else x).astype(DTYPES[operand], order="C") for name, x in zip("ab", (a, b))
+        ]
+        found = c.astype(DTYPES[total])
+        tilewright.load(source)[1](*factors, found)
+        np.testing.assert_array_equal(found, a @ b + c)

@@ -7,6 +7,7 @@ from support import mca
 from support.assembly import basic_blocks
 from support.sketch import Sketch
 
+from tilewright.processors import Processor
 from tilewright.runtime.native.build import assembly_text
 
 
@@ -16,6 +17,19 @@ from tilewright.runtime.native.build import assembly_text
 @pytest.mark.parametrize("core", ["neoverse-n1", "neoverse-v2", "apple-m1"])
 def test_the_f32_micro_kernel_is_near_the_peak(core, transposed):
     assert 0.85 <= mca.matmul_loop("f32", mca.CPUS[core], transposed).share <= 1.01
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "dots"),
+    [
+        ("aarch64-unknown-linux-gnu", "neon", "smlal"),
+        ("aarch64-unknown-linux-gnu", "neon fullfp16 dotprod", "smlal sdot"),
+        ("aarch64-unknown-linux-gnu", "neon fullfp16 dotprod fp16fml bf16", "smlal sdot fmlal bfdot"),
+        ("arm64-apple-darwin24.0.0", "neon fullfp16 dotprod fp16fml bf16", "smlal sdot fmlal"),
+    ],
+)
+def test_only_the_dots_that_a_core_has_are_used(triple, features, dots):
+    assert set(Processor.of(triple, features.split()).dots) == set(dots.split())
 
 
 def bounded(k, lane):

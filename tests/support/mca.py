@@ -33,7 +33,7 @@ _ONE_LANE = re.compile(
     r"|(f(?!mov)\w+|[su]cvtf)\s+\w+, [hsdwx]\d"  # Scalar arithmetic on floats.
     r"|(ld|st)u?r(s?[bh]|sw)?\s+w\d+, \[x"  # One integer, other than on the stack.
 )
-_MULTIPLIES = re.compile(r"(f?mla|fmlal2?|sdot|bfdot)\s")
+_MULTIPLIES = re.compile(r"(f?mla|[fs]mlal2?|sdot|bfdot)\s")
 
 
 def kinds_in(instructions):

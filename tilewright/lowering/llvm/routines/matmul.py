@@ -7,7 +7,7 @@ from itertools import product
 
 from tilewright.analysis.cpu.micro_kernels import MICRO_KERNELS
 from tilewright.lowering.llvm.builder import Builder, Variable
-from tilewright.lowering.llvm.routines import Routine, named
+from tilewright.lowering.llvm.routines import Routine, named, neon_dots
 from tilewright.lowering.llvm.values import Index, Value, bytes_of, constant, zero
 from tilewright.processors import Processor
 
@@ -54,6 +54,10 @@ _STEPS: dict[str, tuple[str, str, Callable[[Builder, Value, Value, Value], Value
     "dpbf16ps": ("i32", "float", _dpbf16ps),
     "dpbusd": ("i32", "i32", _dpbusd),
     "pmaddwd": ("i32", "i32", _pmaddwd),
+    "sdot": ("i32", "i32", neon_dots.sdot),
+    "bfdot": ("i32", "float", neon_dots.bfdot),
+    "fmlal": ("half", "float", neon_dots.fmlal),
+    "smlal": ("i16", "i32", neon_dots.smlal),
 }
 """For each micro-kernel: the type of a group of operands, the type of a sum, and one step."""
 assert _STEPS.keys() == MICRO_KERNELS.keys()
