@@ -19,6 +19,8 @@ class Processor(NamedTuple):
     multiplies_by_lane: bool = False
     """Whether a factor may be one lane of a register, which then needs no broadcast."""
     has_fma: bool = True
+    keeps_signalling_nans: bool = False
+    """Whether its minimum and maximum pass over quiet NaNs only."""
 
     @classmethod
     def of(cls, triple: str, features: Collection[str]) -> "Processor":
@@ -38,7 +40,15 @@ def _neon(triple: str, features: Collection[str]) -> Processor:
     dots += ["fmlal"] * ("fp16fml" in features)
     # Nothing shows that it beats `f32` on Apple's cores, and it rounds less well.
     dots += ["bfdot"] * ("bf16" in features and "apple" not in triple)
-    return Processor(triple, 4, 32, converts_half=True, dots=tuple(dots), multiplies_by_lane=True)
+    return Processor(
+        triple,
+        4,
+        32,
+        converts_half=True,
+        dots=tuple(dots),
+        multiplies_by_lane=True,
+        keeps_signalling_nans=True,
+    )
 
 
 def _x86(triple: str, features: Collection[str]) -> Processor:

@@ -102,3 +102,17 @@ def test_each_micro_kernel(guest, operand, total, kernel):
         found = c.astype(DTYPES[total])
         tilewright.load(source)[1](*factors, found)
         np.testing.assert_array_equal(found, a @ b + c)
+
+
+@pytest.mark.parametrize("core", ["armv8.0", "sse4.2"])
+@pytest.mark.parametrize("op", ["minnumf", "maxnumf"])
+def test_extremes_pass_over_signalling_nans(guest, op):
+    k = Sketch(x="*f32", out="*f32")
+    lane = k.arange(32)
+    x = k.load(k.x + lane)
+    k.store(k.out + lane, k.binary(op, x, k.load(k.x + (31 - lane))))
+    k.store(k.out + 32, x.fold(op, 0))
+    bits = np.tile(np.array([0x7F800001, 0x40400000], np.uint32), 16)
+    found = np.zeros(33, np.float32)
+    tilewright.load(k.text())[1](bits.view(np.float32), found)
+    assert (found == 3).all()

@@ -139,3 +139,5 @@ RULES: dict[str, Rule] = {
     ),
     "tt.addptr": _add_to_pointer,
 }
+QUIETING_RULES = RULES | _family(_intrinsic, "arith", "minnumf:minimumnum maxnumf:maximumnum")
+"""For a processor whose `minnum` and `maxnum` give NaN if an operand is a signalling one."""

@@ -43,6 +43,9 @@ class Emitter:
         """Scalars, vectors, and the addresses of the tiles whose types do not say where they are."""
         self.kept_locks: dict[Operation, Variable] = {}
         self.group_size = 1
+        self._rules = (
+            elementwise.QUIETING_RULES if self.processor.keeps_signalling_nans else elementwise.RULES
+        )
 
     @cached_property
     def scratch(self) -> Value:
@@ -80,7 +83,7 @@ class Emitter:
                 self.emit_op(op)
 
     def emit_op(self, op: Operation) -> None:
-        rule = elementwise.RULES.get(op.name)
+        rule = self._rules.get(op.name)
         if rule is None or isinstance(op.results[0].type, TensorType):
             emit(op, self)
         else:
