@@ -12,7 +12,6 @@ from tilewright.dialects.cpu import CPU
 from tilewright.dialects.tt import TT
 from tilewright.dialects.tts import TTS
 from tilewright.targets.native import optimisations, tile_passes
-from tilewright.transforms.cpu.kernel_pass import KernelPass
 from tilewright.universe import PASSES
 
 RUN_LINE = re.compile(r"^// RUN: (.*)$", re.MULTILINE)
@@ -59,10 +58,6 @@ def test_every_pass_is_run_by_name():
 def test_a_native_optimisation_is_missed_when_it_is_off(name, monkeypatch):
     stem = name.removeprefix("cpu-").replace("-", "_")
     (path,) = FOLDER.glob(f"*/cpu/{stem}.mlir")
-    monkeypatch.setattr(KernelPass, "apply", _unless_named(name, KernelPass.apply))
+    monkeypatch.setattr(f"tilewright.{PASSES[name].replace(':', '.')}.apply", lambda *_: None)
     with pytest.raises(AssertionError):
         test_filecheck(path)
-
-
-def _unless_named(name, apply):
-    return lambda self, *arguments: self.name == name or apply(self, *arguments)

@@ -25,6 +25,7 @@ PASSES = {
     "tt-expand-conversions": "transforms.numerics:ExpandConversionsPass",
     "tt-expand-math": "transforms.numerics:ExpandMathPass",
     "tts-prepare-native": "targets.native:PrepareNativePass",
+    "cpu-batch-tiny-programs": "transforms.cpu.tiny_programs:BatchTinyProgramsPass",
     "cpu-turn-accesses": "transforms.cpu.transposes:TurnAccessesPass",
     "cpu-reduce-in-loop": "transforms.cpu.accumulators:ReduceInLoopPass",
     "cpu-cancel-transposes": "transforms.cpu.transposes:CancelTransposesPass",

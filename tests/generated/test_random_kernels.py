@@ -49,7 +49,8 @@ def test_upstream(sandbox, seed):
 
 @pytest.mark.slow
 def test_the_kernels_reach_every_native_optimisation():
-    unreached = set(native.optimisations()) - {"cpu-outline"}
+    unreached = {each.name for each in native.tile_passes() if each.name.startswith("cpu-")}
+    unreached |= set(native.optimisations()) - {"cpu-outline"}
     draw = random.Random(0).choice
     for _ in range(600):
         unreached -= changing_passes(random_launch(draw).text)

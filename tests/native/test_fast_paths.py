@@ -399,3 +399,23 @@ def test_rows_of_a_flat_index_that_many_threads_add_to(monkeypatch):
     k.atomic("add", k.out + row * 700 + flat % k.n, flat + 1, flat % 5 < k.m)
     assert "keeps" in tilewright.compile(k.text(), "cpu")
     assert_as_reference(k, [((600,), 700, 4), ((100,), 9, 5), ((3,), 9, 0)], by="cpu-lock-atomics")
+
+
+def test_tiny_programs_are_batched():
+    k = new_kernel()
+    lane = k.arange(4)
+    row = k.load(k.x + k.pid() * k.m + lane, lane < k.n, other=1)
+    k.store(k.out + k.pid() * 4 + lane, row - row.fold("addi", 0), k.pid() * 4 + lane < 1190)
+    launches = [((1,), 4, 4), ((300,), 3, 5), ((129, 2), 4, 0)]
+    assert_as_reference(k, launches, by="cpu-batch-tiny-programs")
+
+
+@pytest.mark.parametrize("obstacle", ["reads its neighbour", "overflows between programs"])
+def test_tiny_programs_that_batching_would_change(obstacle):
+    k = new_kernel()
+    if obstacle == "reads its neighbour":
+        k.store(k.out + k.pid() + 1, k.load(k.out + k.pid()) + 1)
+    else:
+        k.store(k.out + k.pid(), 1, k.pid() + k.n < 0)
+    assert "cpu-batch-tiny-programs" not in changing_passes(k.text())
+    assert_as_reference(k, [((20,), 2**31 - 5, 0)], by=None)

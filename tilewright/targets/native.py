@@ -46,6 +46,7 @@ from tilewright.transforms.cpu.polls import InsertPollsPass
 from tilewright.transforms.cpu.prefetch import PrefetchPass
 from tilewright.transforms.cpu.privatize_atomics import PrivatizeAtomicsPass
 from tilewright.transforms.cpu.storages import AssumeStoragesPass
+from tilewright.transforms.cpu.tiny_programs import BatchTinyProgramsPass
 from tilewright.transforms.cpu.transposes import (
     CancelTransposesPass,
     TransposeInRegistersPass,
@@ -58,7 +59,7 @@ from tilewright.transforms.cpu.waits import ReportWaitsPass
 def tile_passes(blockify: int = 1) -> list[ModulePass]:
     """These hold for any processor and any arguments, and the reference engine runs what they give."""
     return [
-        *structured_passes(blockify),
+        *structured_passes(blockify, [BatchTinyProgramsPass()]),
         numerics.ExpandLibdevicePass(),
         numerics.WidenNarrowFloatsPass(),
         TurnAccessesPass(),

@@ -1,5 +1,7 @@
 """From Triton IR to the structured level, which every target starts from."""
 
+from collections.abc import Sequence
+
 from xdsl.passes import ModulePass
 
 from tilewright.targets.record import Target
@@ -9,13 +11,16 @@ from tilewright.transforms.pointers.passes import RaisePointersPass, RefineViews
 from tilewright.transforms.structure_control_flow import StructureControlFlowPass
 
 
-def structured_passes(blockify: int = 1) -> list[ModulePass]:
-    """Afterwards functions have one block and no calls, and every access goes through a `tts.view`."""
+def structured_passes(blockify: int = 1, batching: Sequence[ModulePass] = ()) -> list[ModulePass]:
+    """Afterwards functions have one block and no calls, and every access goes through a `tts.view`.
+
+    `batching` is a target's own choice, for when no `blockify` size is asked for.
+    """
     return [
         StructureControlFlowPass(),
         InlinePass(),
         RaisePointersPass(),
-        *([] if blockify == 1 else [AutoBlockifyPass(blockify)]),
+        *(batching if blockify == 1 else [AutoBlockifyPass(blockify)]),
         SplitPointersPass(),
         RefineViewsPass(),
     ]
