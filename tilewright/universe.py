@@ -11,6 +11,7 @@ from tilewright.errors import Error
 
 PASSES = {
     "tt-structure-control-flow": "transforms.structure_control_flow:StructureControlFlowPass",
+    "tt-expand-sub-vec-id": "transforms.sub_vec_id:ExpandSubVecIdPass",
     "tt-inline": "transforms.inline:InlinePass",
     "auto-blockify": "transforms.blockify.auto_blockify:AutoBlockifyPass",
     "triton-to-structured": "targets.triton_shared:TritonToStructuredPass",

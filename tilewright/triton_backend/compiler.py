@@ -8,6 +8,7 @@ from triton.backends.compiler import BaseBackend, GPUTarget
 from tilewright.errors import CompileError
 from tilewright.forks import forks_delayed
 from tilewright.triton_backend import BACKEND_NAME, BINARY_EXTENSION
+from tilewright.triton_backend.ascend_extensions import SUB_VEC_ID, offer_extensions
 from tilewright.triton_backend.device import KERNEL_SHARED_BYTES
 from tilewright.triton_backend.interpreted import watch_for_the_interpreter
 from tilewright.triton_backend.releases import check_release, concrete
@@ -24,6 +25,8 @@ ASSERTING = {"debug": True, "sanitize_overflow": False}
 """The options for the sanitizer, which tells for itself the overflows that matter from those of a hash."""
 
 watch_for_the_interpreter()
+
+offer_extensions()
 
 
 @forks_delayed()
@@ -47,6 +50,20 @@ def simplify(module: Any) -> Any:
     return module
 
 
+def _text_of(module: Any) -> str:
+    """Plain Triton IR, which every engine runs."""
+    text = str(module)
+    if SUB_VEC_ID not in text:
+        return text
+
+    from tilewright.passes.runner import run_passes
+    from tilewright.syntax.printer import print_module
+    from tilewright.syntax.reader import parse
+    from tilewright.transforms.sub_vec_id import ExpandSubVecIdPass
+
+    return print_module(run_passes(parse(text), [ExpandSubVecIdPass()]))
+
+
 def front_end(source: Any, keywords: dict[str, Any]) -> str:
     """The Triton IR of an `ASTSource`, as a launch with these options would have it."""
     from triton._C.libtriton import ir
@@ -56,7 +73,7 @@ def front_end(source: Any, keywords: dict[str, Any]) -> str:
     context = ir.context()
     ir.load_dialects(context)
     codegen = backend.get_codegen_implementation(options)
-    return str(simplify(source.make_ir(TARGET, options, codegen, backend.get_module_map(), context)))
+    return _text_of(simplify(source.make_ir(TARGET, options, codegen, backend.get_module_map(), context)))
 
 
 @forks_delayed()
@@ -66,7 +83,7 @@ def _prepare(module: Any, metadata: dict[str, Any]) -> bytes:
     share. It is built here, so that warming a kernel up does the slow work and reports any error."""
     from tilewright.triton_backend.engines import warm_up
 
-    text = str(module)
+    text = _text_of(module)
     metadata["name"] = module.get_entry_func_name()
     metadata["shared"] = KERNEL_SHARED_BYTES
     warm_up(metadata["hash"], text, metadata["auto_blockify_size"])
