@@ -19,7 +19,7 @@ class Position(NamedTuple):
         return f"{self.file}:{self.line}:{self.column}"
 
 
-def _source_line(position: Position) -> str:
+def source_line(position: Position) -> str:
     """A location may name anything, such as a pipe, or a path that the system refuses."""
     is_readable = position.file in linecache.cache or os.path.isfile(position.file)
     return linecache.getline(position.file, position.line) if is_readable else ""
@@ -29,7 +29,7 @@ def _diagnostic(severity: str, text: str, position: Position | None, line_text: 
     if position is None:
         return f"{severity}: {text}"
     heading = f"{position}: {severity}: {text}"
-    line = (line_text or _source_line(position)).rstrip()
+    line = (line_text or source_line(position)).rstrip()
     if not line:
         return heading
     caret = max(position.column - 1, 0)

@@ -76,13 +76,11 @@ def test_explain_names_what_the_scalar_unit_does():
     output = run("tilewright", "explain", "-", "--arch", "a3", stdin=source).output
     assert "\n  scalar unit: has no axis along which its addresses have one stride\n" in output
     assert "arith.divsi\n  scalar unit: has no vector instruction for i64\n" in output
-    assert output.endswith("; 3 element by element on the scalar unit of a3\n")
+    assert output.endswith("; 2 element by element on the scalar unit of a3\n")
     objects = json.loads(run("tilewright", "explain", "-", "--arch", "a3", "--json", stdin=source).output)
     assert [(each["line"], each["form"]) for each in objects if each["scalar_unit"]] == [
         (line_of(source, "tt.load"), "gather"),
         (line_of(source, "arith.divsi"), None),
-        # The store interleaves the two words of each element by counting with `tci`.
-        (line_of(source, "tt.store"), None),
     ]
 
 

@@ -125,17 +125,16 @@ def test_an_atomic_follows_the_store_beside_it():
     assert "pipe_barrier(PIPE_MTE3)" in between or "wait_flag(PIPE_MTE3" in between
 
 
-@pytest.mark.parametrize(
-    ("arch", "body", "loop"),
-    [
-        ("a3", "%y = arith.shli %x, %x : TILE", "pto.tshl"),
-        ("a5", "%y = arith.shli %x, %x : TILE", None),
-        ("a5", "%r = tt.make_range {start = 0 : i32, end = 64 : i32} : tensor<64xi32>\n"
-               "%y = tt.reshape %r : tensor<64xi32> -> TILE", "pto.tci"),
-    ],
-)  # fmt: skip
-def test_explain_counts_the_loops_in_the_headers(arch, body, loop, tmp_path):
-    (path := tmp_path / "k.ttir").write_text(kernel((1, 64), "i32", body))
+@pytest.mark.parametrize(("arch", "loops"), [("a3", ["pto.trowsum"]), ("a5", [])])
+def test_explain_counts_the_loops_in_the_headers(arch, loops, tmp_path):
+    body = """%sums = "tt.reduce"(%x) <{axis = 1 : i32}> ({
+        ^bb0(%a: i32, %b: i32):
+          %sum = arith.addi %a, %b : i32
+          tt.reduce.return %sum : i32
+        }) : (TILE) -> tensor<8xi32>
+        %column = tt.expand_dims %sums {axis = 1 : i32} : tensor<8xi32> -> tensor<8x1xi32>
+        %y = tt.broadcast %column : tensor<8x1xi32> -> TILE"""
+    (path := tmp_path / "k.ttir").write_text(kernel((8, 24), "i32", body))
     output = run("tilewright", "explain", path, "--arch", arch).output
-    assert re.findall(r"(\S+)\n  scalar unit: is a loop over its elements", output) == [loop] * bool(loop)
-    assert f"{1 if loop else 'none'} element by element" in output
+    assert re.findall(r"(\S+)\n  scalar unit: passes each row through", output) == loops
+    assert f"{len(loops) or 'none'} element by element" in output

@@ -137,11 +137,28 @@ def _compile(
     blockify: Blockify = 1,
     arch: Chip = None,
     signature: Signature = None,
+    host: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Write the C++ here, with a launcher, a CMake file and a torch_npu binding.",
+        ),
+    ] = None,
 ) -> None:
     """Lower a kernel and print it. FILE may also be SCRIPT.py:KERNEL, a @triton.jit function."""
     from tilewright.targets.driver import compile_module
 
     options = Options(blockify=blockify, arch=arch)
+    if host is not None:
+        from tilewright.cli.ascend_host import write_host
+
+        _refuse_splitting(context.obj)
+        if to != "cpp" or output is not None:
+            raise typer.BadParameter("--host needs --to cpp, and takes the place of -o")
+        write_output(
+            None, _translate(context.obj, file, signature, lambda module: write_host(module, options, host))
+        )
+        return
     text = _translate(context.obj, file, signature, lambda module: compile_module(module, to, options))
     write_output(output, text)
 
@@ -228,16 +245,49 @@ def _explain(
 # The script's own options are kept for it.
 @app.command("profile", context_settings={"ignore_unknown_options": True})
 def _profile(
-    file: Annotated[Path, Argument(metavar="SCRIPT", help="A Python script that launches kernels.")],
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A Python script that launches kernels, a recorded case, or IR.")
+    ],
     arguments: Annotated[
-        list[str] | None, Argument(metavar="ARG...", help="For the script: all that follows it.")
+        list[str] | None,
+        Argument(metavar="ARG...", help="For a script, all that follows it. For IR, as for run."),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print a list of objects.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     cuda: Annotated[bool, Option("--cuda", help="Let the CPU stand in for CUDA in the script.")] = False,
     output: Annotated[Path | None, Option("--output", help="By default standard output.")] = None,
+    grid: Annotated[
+        str | None, Option(metavar="X[,Y[,Z]]", help="For IR, how many programs to launch.")
+    ] = None,
+    blocks: Annotated[
+        int | None, Option(min=1, max=65535, help="How many of Ascend's blocks share the programs.")
+    ] = None,
+    trace: Annotated[Path | None, Option(help="Write a timeline of Ascend's pipes, for Perfetto.")] = None,
+    blockify: Blockify = 1,
+    arch: Chip = None,
+    signature: Signature = None,
 ) -> None:
-    """Run a script, and show each kernel's time, its costliest lines and what would help."""
-    profile_script(file, arguments or [], as_json, output, cuda)
+    """Show where the time goes: on this machine for a script, and on a model of Ascend for a case or IR."""
+    if file.suffix == ".py":
+        if blockify != 1 or any(each is not None for each in (grid, blocks, trace, arch, signature)):
+            raise Error("only --json, --cuda and --output apply to a script")
+        profile_script(file, arguments or [], as_json, output, cuda)
+        return
+    if cuda:
+        raise Error("--cuda applies to a script only")
+
+    from tilewright.cli.ascend_profile import profile_on_ascend
+
+    text = profile_on_ascend(
+        file,
+        arguments or [],
+        grid=grid,
+        signature=signature,
+        options=Options(blockify=blockify, arch=arch),
+        blocks=blocks,
+        trace=trace,
+        as_json=as_json,
+    )
+    write_output(output, text)
 
 
 @app.command("python", add_help_option=False)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from tilewright.errors import Error, LaunchError
 from tilewright.runtime.arguments import Grid, check_count, check_grid
 from tilewright.runtime.guards import between_guards, exiting_on_stray_access
 from tilewright.runtime.kernel import Kernel
-from tilewright.runtime.signature import Parameter
+from tilewright.runtime.signature import Parameter, Signature
 
 _TRUTHS = {"true": 1, "false": 0}
 
@@ -34,29 +35,38 @@ def parse_grid(text: str) -> Grid:
     return check_grid([int(size) for size in text.split(",")])
 
 
-def run(kernel: Kernel, grid: Grid, words: Sequence[str], out: Path | None) -> None:
+def read_arguments(signature: Signature, words: Sequence[str]) -> list[Any]:
     """A file that is named twice is one array, as a variable that is passed twice is."""
-    check_count(kernel.signature, len(words))
+    check_count(signature, len(words))
     arrays: dict[str, np.ndarray] = {}
-    files: dict[int, Path] = {}
-    arguments: list[object] = []
-    for position, (parameter, word) in enumerate(zip(kernel.signature.parameters, words)):
-        label = kernel.signature.label(position)
+    arguments: list[Any] = []
+    for position, (parameter, word) in enumerate(zip(signature.parameters, words)):
+        label = signature.label(position)
         if parameter.kind == "scalar":
             arguments.append(_number(word, parameter, label))
             continue
         path = os.path.realpath(word)
         if path not in arrays:
-            files[position] = Path(word)
-            arrays[path] = between_guards(_array(files[position], parameter, label))
+            arrays[path] = between_guards(_array(Path(word), parameter, label))
         arguments.append(arrays[path])
+    return arguments
+
+
+def run(kernel: Kernel, grid: Grid, words: Sequence[str], out: Path | None) -> None:
+    arguments = read_arguments(kernel.signature, words)
+    files = {
+        position: Path(words[position])
+        for position, argument in enumerate(arguments)
+        if isinstance(argument, np.ndarray) and not any(argument is other for other in arguments[:position])
+    }
     if out and out.exists() and not out.is_dir():
         raise Error(f"--out needs a folder, and {out} is a file")
 
-    before = [array.tobytes() for array in arrays.values()]
+    arrays = [arguments[position] for position in files]
+    before = [array.tobytes() for array in arrays]
     with progress_bar(kernel.signature.name) as progress, exiting_on_stray_access(kernel.signature.name):
         kernel.launch(grid, arguments, progress)
-    outputs = zip(_output_names(files), arrays.values(), before)
+    outputs = zip(_output_names(files), arrays, before)
     _report({name: array for name, array, old in outputs if array.tobytes() != old}, out)
 
 

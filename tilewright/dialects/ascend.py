@@ -3,11 +3,20 @@
 Their decisions are attributes, so each pass can start from printed IR.
 """
 
-from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
+from typing import Any, ClassVar, NamedTuple, TypeVar, get_origin, get_type_hints
 
-from xdsl.dialects.builtin import DenseArrayBase, DictionaryAttr, IntegerAttr, StringAttr, i64
-from xdsl.ir import Attribute, BlockArgument, Dialect, Operation
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def, traits_def
+from xdsl.dialects.builtin import DenseArrayBase, DictionaryAttr, IndexType, IntegerAttr, StringAttr, i64
+from xdsl.ir import Attribute, BlockArgument, Dialect, Operation, SSAValue
+from xdsl.irdl import (
+    AnyAttr,
+    IRDLOperation,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
 from xdsl.traits import Pure
 
 from tilewright.dialects import pto, tt
@@ -15,10 +24,16 @@ from tilewright.errors import CompileError
 
 # On a function: "cube", "vector", or "second_vector" for the core that only takes part in transfers.
 CORE = "ascend.core"
+# On a vector function that both vector cores run, each on half of the rows.
+SHARED = "ascend.shared"
 # On a function, with a `WorkspaceSize`.
 WORKSPACE = "ascend.workspace"
 # On a load that the scalar unit's cache may serve.
 CACHED = "ascend.cached"
+# On a load whose masked-off elements nothing reads.
+UNPADDED = "ascend.unpadded"
+# On a function that does the work of this many programs, which follow each other on x.
+BATCH = "ascend.batch"
 # On the module, each with one of the records below.
 SCHEDULE = "ascend.schedule"
 DERIVED_ARGUMENTS = "ascend.derived_arguments"
@@ -30,6 +45,8 @@ class Schedule(NamedTuple):
 
     tile_words: int
     """The room, in words of 32 bits, above which a tensor is computed chunk by chunk."""
+    runs_ahead: int = 1
+    """Whether the cube core may work an iteration ahead of the vector cores, which takes more memory."""
 
 
 class DerivedArguments(NamedTuple):
@@ -81,11 +98,19 @@ def recorded(op: Operation, name: str, kind: type[_Record]) -> _Record | None:
     if (fields := op.attributes.get(name)) is None:
         return None
     given = fields.data if isinstance(fields, DictionaryAttr) else {}
-    values = [_value_of(given.get(key)) for key in kind._fields]
+    values = [
+        _value_of(given[key]) if key in given else kind._field_defaults.get(key) for key in kind._fields
+    ]
     expected = [get_origin(each) or each for each in get_type_hints(kind).values()]
     if list(map(type, values)) != expected:
-        raise CompileError(f"{name} needs the fields {', '.join(kind._fields)}, not {fields}")
+        required = [key for key in kind._fields if key not in kind._field_defaults]
+        raise CompileError(f"{name} needs the fields {', '.join(required)}, not {fields}")
     return kind._make(values)
+
+
+def batch_size(function: tt.FuncOp) -> int:
+    size = function.attributes.get(BATCH)
+    return size.value.data if isinstance(size, IntegerAttr) else 1
 
 
 def workspace_of(function: tt.FuncOp) -> BlockArgument | None:
@@ -111,6 +136,24 @@ class ReceiveOp(IRDLOperation):
 
 
 @irdl_op_definition
+class VectorCoreOp(IRDLOperation):
+    """Which of a block's two vector cores this is."""
+
+    name = "ascend.vector_core"
+    number = result_def(IndexType)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class MeetOp(IRDLOperation):
+    """Waits until both vector cores have finished all their accesses so far."""
+
+    name = "ascend.meet"
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
 class ElsewhereOp(IRDLOperation):
     """A value that another core has. It must turn out to be unused."""
 
@@ -120,4 +163,23 @@ class ElsewhereOp(IRDLOperation):
     assembly_format = "attr-dict `:` type($value)"
 
 
-ASCEND = Dialect("ascend", [SendOp, ReceiveOp, ElsewhereOp])
+@irdl_op_definition
+class PadOp(IRDLOperation):
+    """Keeps the first `length` elements of each row. The rest become "zero", "min" or "max"."""
+
+    name = "ascend.pad"
+    T: ClassVar = VarConstraint("T", AnyAttr())
+    tensor = operand_def(T)
+    length = operand_def(IndexType)
+    pad = prop_def(StringAttr)
+    result = result_def(T)
+    traits = traits_def(Pure())
+    assembly_format = "$tensor `from` $length `with` $pad attr-dict `:` type($tensor)"
+
+    def __init__(self, tensor: SSAValue, length: SSAValue, pad: str) -> None:
+        super().__init__(
+            operands=[tensor, length], result_types=[tensor.type], properties={"pad": StringAttr(pad)}
+        )
+
+
+ASCEND = Dialect("ascend", [SendOp, ReceiveOp, VectorCoreOp, MeetOp, ElsewhereOp, PadOp])

@@ -40,6 +40,15 @@ def moved_body(source: Region) -> Body:
     return body
 
 
+def repeated(
+    b: TileBuilder, ops: Sequence[Operation], values: dict[SSAValue, SSAValue]
+) -> dict[SSAValue, SSAValue]:
+    """Copy `ops`, with other `values` in the place of some. Gives those, and the copies of the results."""
+    for op in ops:
+        b.located(op).insert(op.clone(values))
+    return values
+
+
 def for_loop(
     b: TileBuilder, start: Index, stop: Index, carried: Sequence[SSAValue], body: Body, step: Index = 1
 ) -> scf.ForOp:

@@ -13,6 +13,7 @@ from tilewright.analysis.pto.origins import Origins
 from tilewright.dialects import pto
 from tilewright.dtypes import DTYPES
 from tilewright.errors import CompileError, LaunchError
+from tilewright.interpreters.pto.clocks import Span
 from tilewright.interpreters.pto.machine import Machine, uncomputed_ops
 from tilewright.interpreters.pto.memory import GlobalRef, Memory, dtype_of
 from tilewright.interpreters.pto.scalars import scalar_maker
@@ -66,10 +67,12 @@ def _with_geometry(pointer: GlobalRef, type: MemRefType, array: Any) -> GlobalRe
 class AscendEngine:
     """Runs a module that has been through `pto_passes`, with one block for each point of the grid."""
 
-    def __init__(self, module: ModuleOp) -> None:
+    def __init__(self, module: ModuleOp, log: list[Span] | None = None) -> None:
+        """With a `log`, the launches are run for their times, which are noted there."""
+        self._is_timed = log is not None
         self._entry = _entry_of(module)
         self._uncomputed = uncomputed_ops(module)
-        self._new_machine = partial(Machine, module, compute=not self._uncomputed)
+        self._new_machine = partial(Machine, module, compute=not self._uncomputed, log=log)
         # A machine runs one launch at a time, and threads or a signal handler may want more.
         self._idle_machines = [self._new_machine()]
         origins = Origins(module)
@@ -91,7 +94,7 @@ class AscendEngine:
             machine = self._new_machine()
         machine.run([(self._entry, self._bind(arguments))], math.prod(grid), progress)
         self._idle_machines.append(machine)
-        if self._uncomputed:
+        if self._uncomputed and not self._is_timed:
             raise error_at(
                 self._uncomputed[0],
                 "has no values in the ascend engine, which found no hazard but wrote nothing",

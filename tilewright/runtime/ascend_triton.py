@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.analysis.ascend.contract import SIGNAL_WORDS, Contract, alignment_of
 from tilewright.dialects import pto
 from tilewright.dtypes import DTYPES
+from tilewright.interpreters.pto.clocks import Span
 from tilewright.runtime import arrays
 from tilewright.runtime.arguments import Arguments, Grid
 from tilewright.runtime.ascend import AscendEngine
@@ -18,15 +19,23 @@ from tilewright.runtime.signature import Signature
 class Host:
     """`lowered` is the planned and synchronised `pto` of a Triton kernel with `signature`."""
 
-    def __init__(self, signature: Signature, lowered: ModuleOp) -> None:
+    def __init__(
+        self,
+        signature: Signature,
+        lowered: ModuleOp,
+        log: list[Span] | None = None,
+        blocks: int | None = None,
+    ) -> None:
+        """`blocks` replaces the count that the contract advises."""
+        self._blocks = blocks
         self._signature = signature
         self._contract = Contract.of(lowered)
         derived = pto.entry_functions(lowered)[0].args[self._contract.kernel_arguments :]
         self._derived = list(zip(derived, self._contract.derived_from))
-        self._engine = AscendEngine(lowered)
+        self._engine = AscendEngine(lowered, log)
 
     def __call__(self, grid: Grid, arguments: Arguments, progress: Progress | None = None) -> None:
-        blocks = self._contract.blocks(math.prod(grid))
+        blocks = self._blocks or self._contract.blocks(math.prod(grid))
         given = self._flattened(arguments)
         for argument, source in self._derived:
             if isinstance(argument.type, pto.PtrType):

@@ -10,17 +10,22 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.ascend.contract import describe
+from tilewright.dialects import ascend
+from tilewright.errors import CompileError
+from tilewright.limits import MAX_TILE_ELEMENTS
 from tilewright.lowering.ascend_c import emit
-from tilewright.lowering.pto.schedule import ChooseSchedulePass, scheduled_passes
+from tilewright.lowering.pto.schedule import ChooseSchedulePass, choose_batch, scheduled_passes
 from tilewright.passes.runner import run_passes
 from tilewright.syntax.printer import print_module
 from tilewright.targets.pto import pto_passes
 from tilewright.targets.record import Options, Target
-from tilewright.targets.structured import structured_passes
+from tilewright.targets.structured import structured_passes, view_passes
 from tilewright.transforms import numerics
 from tilewright.transforms.ascend.addresses import RemoveAddressesPass
+from tilewright.transforms.ascend.batching import batch_along_x, suits_batching
 from tilewright.transforms.ascend.decompose import DecomposePass
 from tilewright.transforms.ascend.dots import LegalizeDotsPass
+from tilewright.transforms.ascend.floats import ComputeInHalfPass, SimplifySoftmaxPass
 from tilewright.transforms.ascend.kernel import CheckTypesPass, SelectKernelPass
 from tilewright.transforms.cleanup import CleanupPass
 from tilewright.transforms.numerics.remainder import ExpandRemainderPass
@@ -33,32 +38,73 @@ if TYPE_CHECKING:
 _CHIP_MATH = ("exp", "log", "absf", "floor", "ceil", "trunc", "round", "roundeven", "copysign")
 
 
-def structured_to_pto_passes(arch: str = "a3") -> list[ModulePass]:
+def _fitting_passes(arch: str) -> list[ModulePass]:
     return [
         SelectKernelPass(arch),
         DecomposePass(),
         LegalizeDotsPass(),
+        ComputeInHalfPass(),
         CleanupPass(),
         CheckTypesPass(),
         RemoveAddressesPass(),
-        ChooseSchedulePass(),
-        *scheduled_passes(),
-        DoubleBufferPass(),
     ]
+
+
+def _numerics_passes() -> list[ModulePass]:
+    return [
+        numerics.ExpandLibdevicePass(),
+        numerics.SafeIntegersPass(),
+        numerics.WidenNarrowFloatsPass(),
+        SimplifySoftmaxPass(),
+        numerics.ExpandConversionsPass(keep=("f16", "bf16")),
+        numerics.ExpandMathPass(keep=_CHIP_MATH),
+        ExpandRemainderPass(),
+    ]
+
+
+def structured_to_pto_passes(arch: str = "a3") -> list[ModulePass]:
+    return [*_fitting_passes(arch), ChooseSchedulePass(), *scheduled_passes(), DoubleBufferPass()]
 
 
 def ascend_passes(arch: str = "a3", blockify: int = 1) -> list[ModulePass]:
     """The result is `pto` as people write it. `pto_passes` then plans its memory and inserts its sync."""
-    return [
-        *structured_passes(blockify),
-        numerics.ExpandLibdevicePass(),
-        numerics.SafeIntegersPass(),
-        numerics.WidenNarrowFloatsPass(),
-        numerics.ExpandConversionsPass(keep=("f16", "bf16")),
-        numerics.ExpandMathPass(keep=_CHIP_MATH),
-        ExpandRemainderPass(),
-        *structured_to_pto_passes(arch),
-    ]
+    structured = structured_passes(blockify, [BatchProgramsPass(arch)])
+    return [*structured, *_numerics_passes(), *structured_to_pto_passes(arch)]
+
+
+@dataclass(frozen=True)
+class BatchProgramsPass(ModulePass):
+    """Give each tile several programs that follow each other on x, if the time model finds that faster.
+
+    It takes the kernels that read only the id on x and have no product. A `size` is used as it is given, and
+    a module that has a schedule is not batched without one.
+
+    ```mlir
+    tt.func public @softmax(...) { ... tensor<1024xf32> ... }
+    // becomes
+    tt.func public @softmax(...) attributes {ascend.batch = 8 : i32} { ... tensor<8x1024xf32> ... }
+    ```
+    """
+
+    name = "ascend-batch-programs"
+
+    arch: str = "a3"
+    size: int | None = None
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.size is not None and not 1 <= self.size <= MAX_TILE_ELEMENTS:
+            raise CompileError(f"the size of a batch must be from 1 to {MAX_TILE_ELEMENTS}, not {self.size}")
+        if not suits_batching(op):
+            return
+        size = self.size or 1
+        if self.size is None and ascend.SCHEDULE not in op.attributes:
+            size, schedule = choose_batch(
+                op, [*view_passes(), *_numerics_passes(), *_fitting_passes(self.arch)]
+            )
+            if schedule:
+                ascend.record(op, ascend.SCHEDULE, schedule)
+        if size > 1:
+            batch_along_x(op, size)
 
 
 @dataclass(frozen=True)

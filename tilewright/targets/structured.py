@@ -11,6 +11,10 @@ from tilewright.transforms.pointers.passes import RaisePointersPass, RefineViews
 from tilewright.transforms.structure_control_flow import StructureControlFlowPass
 
 
+def view_passes() -> list[ModulePass]:
+    return [SplitPointersPass(), RefineViewsPass()]
+
+
 def structured_passes(blockify: int = 1, batching: Sequence[ModulePass] = ()) -> list[ModulePass]:
     """Afterwards functions have one block and no calls, and every access goes through a `tts.view`.
 
@@ -21,8 +25,7 @@ def structured_passes(blockify: int = 1, batching: Sequence[ModulePass] = ()) ->
         InlinePass(),
         RaisePointersPass(),
         *(batching if blockify == 1 else [AutoBlockifyPass(blockify)]),
-        SplitPointersPass(),
-        RefineViewsPass(),
+        *view_passes(),
     ]
 
 

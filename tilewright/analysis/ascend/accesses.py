@@ -4,7 +4,7 @@ import math
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import bf16, f16, f32, i8, i16, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.ascend.layout import long_axes
 from tilewright.analysis.flow import operations
@@ -33,13 +33,16 @@ def irregular_axes(view: tts.ViewOp) -> set[int]:
     return {axis for value in (*view.indices, *view.masks) for axis in long_axes(shape_of(value.type))}
 
 
-def padding_of(read: tts.ReadOp) -> str | None:
-    """The pad value that is the `other` of a load, if there is one."""
-    number = 0 if read.other is None else arith.constant_value(read.other)
+def padding_named(number: float | None, element: Attribute) -> str | None:
+    """The pad value that is `number`, if there is one."""
     if number == 0:
         return "zero" if math.copysign(1, number) > 0 else None
-    has_infinity = view_of(read).element in (f16, f32)
-    return next((name for name, value in PADDINGS.items() if number == value and has_infinity), None)
+    return next((name for name, value in PADDINGS.items() if number == value and element in (f16, f32)), None)
+
+
+def padding_of(read: tts.ReadOp) -> str | None:
+    """The pad value that is the `other` of a load, if there is one."""
+    return padding_named(0 if read.other is None else arith.constant_value(read.other), view_of(read).element)
 
 
 def needs_one_core(op: Operation) -> bool:

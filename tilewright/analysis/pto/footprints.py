@@ -74,10 +74,11 @@ class Footprints:
 
     def _slots(self, end: pto.PipeInitOp, direction: int, index: int | None) -> Footprint:
         size = end.slot_size.value.data
-        start, count = (0, end.local_slots) if index is None else (index % end.local_slots * size, 1)
+        start = 0 if index is None else index % end.local_slots * size
+        left = end.local_bytes(direction) - start
         base = pto.constant_of(end.consumer_buffers[direction])
         memory = (end, direction) if base is None else pto.CONSUMER_SPACES[direction]
-        return Footprint(memory, _blocks((base or 0) + start, count * size))
+        return Footprint(memory, _blocks((base or 0) + start, left if index is None else min(size, left)))
 
     def _of_value(self, value: SSAValue) -> Iterator[Footprint]:
         if pto.space_of(value.type) == "gm":

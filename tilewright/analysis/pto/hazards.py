@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+from xdsl.ir import Operation
+
 from tilewright.analysis.pto.footprints import Box, Footprint, Footprints, disjoint, global_box
-from tilewright.analysis.pto.origins import Loop, Origins
+from tilewright.analysis.pto.origins import Loop, Origins, enclosing_ops
 from tilewright.dialects import pto
 
 
@@ -19,6 +21,8 @@ class Access:
     bit: int
     pipe: int
     box: Box | None
+    # How many programs of the grid have started before it in the text.
+    program: int
     # The accesses to the same on-chip memory, or maybe the same global memory, if either writes.
     on_chip_conflicts: int = 0
     global_conflicts: int = 0
@@ -53,10 +57,15 @@ class Hazards:
         touched: dict[Access, list[tuple[Footprint, bool]]] = {}
         users: dict[Footprint, int] = defaultdict(int)
         writers: dict[Footprint, int] = defaultdict(int)
+        starts: set[Operation] = set()
         for op in ops:
             self.accesses[op] = []
+            starts.update(
+                each for each in (op, *enclosing_ops(op)) if pto.PROGRAMS_ATTRIBUTE in each.attributes
+            )
             for pipe in op.pipes(arch):
-                access = Access(first_bit + len(self.by_bit), pto.PIPES.index(pipe), global_box(op, origins))
+                bit = first_bit + len(self.by_bit)
+                access = Access(bit, pto.PIPES.index(pipe), global_box(op, origins), len(starts))
                 self.by_bit[access.bit] = access
                 self.accesses[op].append(access)
                 self.on_pipe[access.pipe] |= 1 << access.bit
@@ -84,10 +93,12 @@ class Hazards:
     def latest_conflict(self, access: Access, among: int, loop: Loop | None) -> Access | None:
         """The last of `among` that `access` must follow. With `loop`, they are from earlier iterations."""
         certain = (access.on_chip_conflicts & among).bit_length() - 1
-        possible = access.global_conflicts & among
+        is_of_other_programs = loop is not None and pto.PROGRAMS_ATTRIBUTE in loop.attributes
+        possible = 0 if is_of_other_programs else access.global_conflicts & among
         while (bit := possible.bit_length() - 1) > certain:
             earlier = self.by_bit[bit]
-            if not (earlier.box and access.box and disjoint(earlier.box, access.box, loop)):
+            are_apart = earlier.box and access.box and disjoint(earlier.box, access.box, loop)
+            if not are_apart and (earlier.program == access.program or not earlier.program):
                 return earlier
             possible ^= 1 << bit
         return self.by_bit.get(certain)

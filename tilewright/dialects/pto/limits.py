@@ -28,7 +28,7 @@ LARGEST_MATRIX_PITCH = 65535
 # a3 broadcasts the values for this many rows at a time, if there are more than `MOST_REPEATS`.
 _ROWS_BROADCAST_AT_ONCE = 240
 # The shapes whose rows a3 reduces in a way of their own, if they are of f32.
-_SHAPES_REDUCED_BY_BLOCKS = ((64, 128), (32, 256), (16, 512), (8, 1024))
+SHAPES_REDUCED_BY_BLOCKS = ((64, 128), (32, 256), (16, 512), (8, 1024))
 
 _Check = Callable[..., Iterator[str]]
 
@@ -201,7 +201,7 @@ def row_reduction_has_scratch(*, pairwise: bool) -> Limit:
         if rows is None or cols is None or isinstance(src.tile.element, IntegerType):
             return
         is_whole = src.width == 4 and src.tile.valid == src.tile.shape
-        if is_whole and src.tile.shape in _SHAPES_REDUCED_BY_BLOCKS and dst.tile.blayout == "col_major":
+        if is_whole and src.tile.shape in SHAPES_REDUCED_BY_BLOCKS and dst.tile.blayout == "col_major":
             yield from _has_room(tmp, src.tile.size // 8)
         elif cols * src.width > REPEAT_BYTES:
             repeats = max(cols * src.width // REPEAT_BYTES // 2, 1) if pairwise else 1

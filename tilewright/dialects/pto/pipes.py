@@ -135,6 +135,14 @@ class PipeInitOp(PipeEndOp):
     def local_slots(self) -> int:
         return self.slot_num.value.data
 
+    def local_bytes(self, direction: int) -> int:
+        """What the consumer needs for its slots. Of a split tile, a3 brings a vector core only its half."""
+        size = self.slot_size.value.data
+        is_halved = (
+            direction == CUBE_TO_VECTOR and self.slot_buffer and self.nosplit == BoolAttr.from_bool(False)
+        )
+        return self.local_slots * size - (size // 2 if is_halved else 0)
+
     def verify_(self) -> None:
         PipeEndOp.verify_(self)
         addresses = [value for value in self.operands if value is not self.slot_buffer]

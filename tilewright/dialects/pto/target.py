@@ -15,6 +15,13 @@ KERNEL_KIND_ATTRIBUTE = "pto.kernel_kind"
 MAY_ALIAS_ATTRIBUTE = "pto.may_alias"
 # On a loop of the kernel's own, as opposed to one that stands for a single op. It may be double-buffered.
 SOURCE_LOOP_ATTRIBUTE = "tilewright.source_loop"
+# Another program of the grid starts at this op, or with each iteration of this loop. Programs run in any
+# order, so one's accesses to global memory need not wait for another's.
+PROGRAMS_ATTRIBUTE = "tilewright.programs"
+# On a loop from zero in steps of one, whose iterations must overlap instruction by instruction.
+FLATTENED_ATTRIBUTE = "tilewright.flattened"
+# On a signal that matters only if arguments overlap. The vendor's CPU simulator, having none, goes without.
+DEVICE_ONLY_ATTRIBUTE = "tilewright.device_only"
 
 # The hardware pipes of one core. Each works through its own instructions, in parallel with the others.
 PIPES = ("PIPE_S", "PIPE_V", "PIPE_M", "PIPE_MTE1", "PIPE_MTE2", "PIPE_MTE3", "PIPE_FIX")

@@ -1,17 +1,19 @@
 """What the cores of one block share: the pipes and the signals between them."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
 
+from tilewright.analysis.pto.cycles import Work, work_of
 from tilewright.dialects import pto
-from tilewright.interpreters.pto.clocks import Clock, sparse_zeros
+from tilewright.interpreters.pto.clocks import Clock, Span, sparse_zeros
 from tilewright.interpreters.pto.core import PRODUCER, Core
 from tilewright.interpreters.pto.hazards import failure, mention
+from tilewright.interpreters.pto.instructions import as_operand
 from tilewright.interpreters.pto.memory import POISON, GlobalRef, Memory, TileRef
 
 
@@ -43,17 +45,35 @@ class PipeEnd(NamedTuple):
 
 
 class Block:
-    def __init__(self, index: int, count: int, cores: list[Core], compute: bool) -> None:
+    def __init__(
+        self, index: int, count: int, cores: list[Core], compute: bool, log: list[Span] | None
+    ) -> None:
+        """With a `log`, instructions take time, and each is noted there."""
+        self._log = log
         self.index = index
         self.count = count
         self.cores = cores
         for core in cores:
             core.partners = [other for other in cores if other.kind != core.kind]
         self._compute = compute
+        self._work: dict[Hashable, tuple[str, Work, bool]] = {}
         self._queues: dict[tuple[int, int], dict[int, _Queue]] = defaultdict(lambda: defaultdict(_Queue))
         self._opened: Counter[tuple[Core, int]] = Counter()
         # For a sender, a receiver and an id: the signals that have not been awaited.
         self._signals: dict[tuple[Core, Core, int], deque[tuple[Operation, Clock]]] = defaultdict(deque)
+
+    def spend(self, op: pto.Instruction, core: Core, *given: Any) -> None:
+        """Let `op` take its time. `given` starts with its tiles and views."""
+        if self._log is None:
+            return
+        operands = tuple(map(as_operand, given))
+        key = op, tuple(each.valid for each in operands if isinstance(each, pto.TileOperand))
+        if key not in self._work:
+            work = work_of(op, core.arch, dict(zip(op.named_operands(), operands)))
+            detour = op.detour(core.arch)
+            self._work[key] = op.pipes(core.arch)[-1], work, detour is not None and detour.per != "tile"
+        pipe, work, holds_scalar_unit = self._work[key]
+        self._log.append(Span(self.index, core.name, pipe, *core.spend(pipe, work, holds_scalar_unit), op))
 
     def _others(self, core: Core) -> list[Core]:
         """The cores of the other kind. A block with one core plays both parts."""
@@ -141,6 +161,7 @@ class Block:
                 for clock in frees:
                     core.learn(op.pipes(core.arch)[0], clock)
         timelines = core.start(op, op.pipes(core.arch))
+        self.spend(op, core, tile)
         slot = self._slot(op, core, end, tile, number)
         if core.is_usable(op, tile) and core.is_inside(op, slot, *slot.bounds()):
             core.touch(op, timelines, [(tile.memory, tile.pieces(), False)])
@@ -165,6 +186,7 @@ class Block:
             for clock in queue.frees[core][earlier : earlier + 1]:
                 core.learn(pipe, clock)
         timelines = core.start(op, (pipe,))
+        self.spend(op, core, tile)
         slot = self._slot(op, core, end, tile, number)
         if core.is_usable(op, tile) and core.is_inside(op, slot, *slot.bounds()):
             core.touch(op, timelines, [(tile.memory, tile.pieces(), True)])

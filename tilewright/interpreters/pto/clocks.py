@@ -1,14 +1,27 @@
 """Happens-before for the pipes of one block's cores."""
 
 import mmap
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
 
-# For each timeline, how many of its accesses are known to have finished.
+# For each timeline, how many of its accesses are known to have finished. The last entry is the cycle by which
+# they have, so whatever orders two pipes also makes the one wait for the other.
 Clock = list[int]
+NOW = -1
+
+
+class Span(NamedTuple):
+    """The cycles for which one instruction keeps a pipe busy."""
+
+    block: int
+    core: str
+    pipe: str
+    start: int
+    end: int
+    op: Operation
 
 
 class Timeline:
@@ -19,7 +32,7 @@ class Timeline:
         self.core = core
         self.pipe = pipe
         self.ops: list[Operation] = []
-        self.clock: Clock = [0] * timelines
+        self.clock: Clock = [0] * (timelines + 1)
         self._overlaps_itself = overlaps_itself
 
     def start(self, op: Operation) -> None:
@@ -52,6 +65,11 @@ class History:
         self._pieces = pieces
         self._last: dict[tuple[Timeline, bool], np.ndarray] = {}
         self._newest: dict[tuple[Timeline, bool], int] = {}
+        self._forgotten: dict[Timeline, int] = {}
+
+    def forget(self, timelines: Iterable[Timeline]) -> None:
+        """Let all later accesses overtake those that `timelines` have made so far."""
+        self._forgotten |= {timeline: len(timeline.ops) for timeline in timelines}
 
     def unordered(
         self, timeline: Timeline, where: Any, writes: bool
@@ -60,7 +78,7 @@ class History:
         clock = timeline.clock
         for key, newest in self._newest.items():
             other, wrote = key
-            known = clock[other.index]
+            known = max(clock[other.index], self._forgotten.get(other, 0))
             if newest > known and (writes or wrote) and (count := self._last[key][where].max()) > known:
                 yield other, other.ops[count - 1], wrote
 

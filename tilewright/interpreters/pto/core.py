@@ -5,8 +5,9 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from tilewright.analysis.pto.cycles import Work
 from tilewright.dialects import pto
-from tilewright.interpreters.pto.clocks import Clock, Timeline
+from tilewright.interpreters.pto.clocks import NOW, Clock, Timeline
 from tilewright.interpreters.pto.hazards import Kind, Report, hazard, mention
 from tilewright.interpreters.pto.memory import GlobalRef, Memory, TileRef, on_chip_memory
 
@@ -48,6 +49,7 @@ class Core:
         self._last_waits: dict[tuple[str, str, int], Operation] = {}
         self._tokens: dict[int, Clock] = {}
         self._token_holders: dict[int, Operation] = {}
+        self._is_vector_pipe_drained = True
 
     def report(self, kind: Kind, op: Operation, reason: str) -> None:
         self._report(hazard(kind, op, reason))
@@ -62,6 +64,16 @@ class Core:
         for timeline in timelines:
             timeline.start(op)
         return timelines
+
+    def spend(self, pipe: str, work: Work, holds_scalar_unit: bool = False) -> tuple[int, int]:
+        """Keep a pipe busy, from when it is free and the scalar unit has got this far. Gives the cycles."""
+        clock = self.timelines[pipe].clock
+        scalar = self.timelines["PIPE_S"].clock
+        start = max(clock[NOW], scalar[NOW])
+        clock[NOW] = start + work.cycles + work.start_up * self._is_vector_pipe_drained
+        self._is_vector_pipe_drained &= pipe != "PIPE_V"
+        scalar[NOW] = clock[NOW] if holds_scalar_unit or pipe == "PIPE_S" else scalar[NOW] + 1
+        return start, clock[NOW]
 
     def is_usable(self, op: Operation, ref: TileRef) -> bool:
         """Check a tile's place and shape. Says whether its bytes exist."""
@@ -138,6 +150,7 @@ class Core:
             self.timelines[each].learn(clock)
 
     def barrier(self, pipe: str) -> None:
+        self._is_vector_pipe_drained |= pipe in ("PIPE_V", "PIPE_ALL")
         if pipe != "PIPE_ALL":
             self.timelines[pipe].finish()
         else:
@@ -155,6 +168,7 @@ class Core:
         elif key in self._flags:
             self.learn(route[1], self._flags.pop(key)[1])
             self._last_waits[key] = op
+            self._is_vector_pipe_drained |= route[0] == "PIPE_V"
         else:
             taken = f": {mention(self._last_waits[key])} took the last set" if key in self._last_waits else ""
             self.report("flag deadlock", op, f"waits for {_flag(key)}, which is not set{taken}")

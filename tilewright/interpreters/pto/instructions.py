@@ -50,7 +50,7 @@ def instruction_handler(op: pto.Instruction, compute: bool) -> Handler:
     last_checked: list[pto.Operand] = []
 
     def run_within_limits(core: Core, *given: Any) -> Any:
-        if (operands := list(map(_as_operand, given))) != last_checked:
+        if (operands := list(map(as_operand, given))) != last_checked:
             last_checked[:] = operands
             for breach in op.breaches(arch, dict(zip(names, operands))):
                 core.report("device limit", op, breach)
@@ -61,7 +61,7 @@ def instruction_handler(op: pto.Instruction, compute: bool) -> Handler:
     return run_within_limits
 
 
-def _as_operand(value: Any) -> pto.Operand:
+def as_operand(value: Any) -> pto.Operand:
     if isinstance(value, TileRef):
         return pto.tile_operand(value.tile, value.strides[0], value.valid, (value.memory, value.address or 0))
     return pto.ViewOperand(value.shape, value.strides) if isinstance(value, GlobalRef) else value

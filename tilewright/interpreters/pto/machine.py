@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import BoolAttr, ModuleOp
 
 from tilewright.dialects import pto
 from tilewright.interpreters.pto.block import Block, Waiting
+from tilewright.interpreters.pto.clocks import Span
 from tilewright.interpreters.pto.core import Core, Handler
 from tilewright.interpreters.pto.hazards import Report, failure, mention, stop_at
 from tilewright.interpreters.pto.instructions import has_values, instruction_handler, print_scalar
-from tilewright.interpreters.pto.memory import GlobalRef, TileRef
+from tilewright.interpreters.pto.memory import GlobalRef, Memory, TileRef
 from tilewright.interpreters.pto.references import reference_handler
 from tilewright.interpreters.pto.scalars import constant_value, scalar_function
 
@@ -75,7 +76,11 @@ def uncomputed_ops(module: ModuleOp) -> list[pto.Instruction]:
 class Machine:
     """Without `compute`, it makes every check that needs no tile's contents, and writes to no argument."""
 
-    def __init__(self, module: ModuleOp, compute: bool = True, report: Report = stop_at) -> None:
+    def __init__(
+        self, module: ModuleOp, compute: bool = True, report: Report = stop_at, log: list[Span] | None = None
+    ) -> None:
+        """With a `log`, instructions take time, and each is noted there."""
+        self._log = log
         self._arch = pto.arch_of(module)
         self._compute = compute
         self._report = report
@@ -84,7 +89,8 @@ class Machine:
         self._slots: dict[ir.SSAValue, int] = {}
         self._constants: dict[int, Any] = {}
         self._bodies = {name: self._compile(function.body) for name, function in self._functions.items()}
-        self._block = Block(0, 0, [], compute)
+        self._arguments: set[Memory] = set()
+        self._block = Block(0, 0, [], compute, log)
 
     def run(
         self,
@@ -95,7 +101,7 @@ class Machine:
         """Run each function with its arguments, on every core of every block that is of its kind."""
         kinds = self._core_kinds([function for function, _ in calls])
         initial = [self._constants.get(slot) for slot in range(len(self._slots))]
-        memories = {
+        self._arguments = {
             value.memory
             for _, arguments in calls
             for value in arguments
@@ -105,8 +111,8 @@ class Machine:
             cores = [
                 Core(self._arch, kind, number, len(kinds), self._report) for number, kind in enumerate(kinds)
             ]
-            self._block = Block(index, blocks, cores, self._compute)
-            for memory in memories:
+            self._block = Block(index, blocks, cores, self._compute, self._log)
+            for memory in self._arguments:
                 memory.forget_accesses()
             with np.errstate(all="ignore"):
                 self._take_turns({core: self._run_calls(calls, core, initial.copy()) for core in cores})
@@ -175,6 +181,8 @@ class Machine:
 
     def _compile(self, region: ir.Region) -> _Body:
         body = _Body([], [], [])
+        if isinstance(owner := region.parent, scf.ForOp):
+            body.statements.extend(self._program_start(owner))
         for block in region.blocks:
             body.arguments.extend(self._slots_of(block.args))
             for op in block.ops:
@@ -185,6 +193,7 @@ class Machine:
                 elif op.name == "arith.constant":
                     self._constants[results[0]] = constant_value(op)
                 else:
+                    body.statements.extend(() if isinstance(op, scf.ForOp) else self._program_start(op))
                     body.statements.append(_Statement(*self._statement(op), operands, results, op))
         return body
 
@@ -217,7 +226,7 @@ class Machine:
             case pto.TFreeOp():
                 return lambda core, end: self._block.free(op, core, end)
             case pto.Instruction():
-                return instruction_handler(op, self._compute)
+                return self._instruction(op)
             case pto.GetBlockIdxOp():
                 return lambda core: self._block.index
             case pto.GetBlockNumOp():
@@ -234,6 +243,16 @@ class Machine:
                 return lambda core: stop_at(failure(op, f"was reached in block {self._block.index}"))
         return None
 
+    def _instruction(self, op: pto.Instruction) -> Handler:
+        run = instruction_handler(op, self._compute)
+
+        def run_timed(core: Core, *given: Any) -> Any:
+            result = run(core, *given)
+            self._block.spend(op, core, *given)
+            return result
+
+        return run if self._log is None else run_timed
+
     def _between_cores(self, op: ir.Operation) -> Callable[..., Iterator[Waiting]] | None:
         match op:
             case pto.TPushOp():
@@ -243,6 +262,16 @@ class Machine:
             case pto.SyncWaitOp():
                 return lambda core, values, event=op.event: self._block.wait(op, core, event)
         return None
+
+    def _program_start(self, op: ir.Operation) -> Iterator[_Statement]:
+        """As between blocks, no race is looked for between programs."""
+
+        def forget(core: Core) -> None:
+            for memory in self._arguments:
+                memory.history.forget(core.timelines.values())
+
+        if pto.PROGRAMS_ATTRIBUTE in op.attributes:
+            yield _Statement(_Form.ON_CORE, forget, [], [], op)
 
     def _control_flow(self, op: ir.Operation) -> Callable[..., Running] | None:
         bodies = [self._compile(region) for region in op.regions]

@@ -21,6 +21,7 @@ def _write_region(out: Writer, region: Region) -> Sequence[SSAValue]:
     for op in region.ops if region.blocks else ():
         if isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp):
             return op.operands
+        out.quote_source(op)
         if op.dialect_name() == "arith":
             write_arith(out, op)
         else:
@@ -152,7 +153,9 @@ def write_function(out: Writer, function: func.FuncOp, is_entry: bool) -> None:
     kind = pto.core_kind(function)
     with out.braces(f"{linkage}AICORE {result} {name}({', '.join(parameters)})"):
         with _only_on(out, kind):
+            start = len(out.lines)
             for number, value in enumerate(_write_region(out, function.body)):
                 out.line(f"{f'{outputs[number]} =' if outputs else 'return'} {out.texts[value]};")
+            out.declare_aliases(start)
         if kind and result != "void":
             out.line("return {};")

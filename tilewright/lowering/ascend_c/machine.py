@@ -44,17 +44,24 @@ def _token(op: pto.BufferTokenOp, out: Writer) -> None:
     out.call(op.name.removeprefix("pto."), op.pipe, str(op.buf_id.value.data), str(op.mode.value.data))
 
 
+def _between_cores(out: Writer, op: pto.CrossCoreOp, function: str, *arguments: str) -> None:
+    statement = out.statement(function, *arguments)
+    for line in (
+        ("#if !defined(__CPU_SIM)", statement, "#endif")
+        if pto.DEVICE_ONLY_ATTRIBUTE in op.attributes
+        else (statement,)
+    ):
+        out.line(line)
+
+
 @write.register
 def _signal(op: pto.SyncSetOp, out: Writer) -> None:
     if out.arch == "a5":
         for offset in ("", f" + {pto.SECOND_VECTOR_CORE}")[: 1 + op.reaches_both_on_a5]:
             out.call("set_intra_block", op.pipe.data, _event(out, op.event) + offset)
     else:
-        out.call(
-            "ffts_cross_core_sync",
-            op.pipe.data,
-            f"getFFTSMsg({op.ffts_mode.value.data}, {_event(out, op.event)})",
-        )
+        message = f"getFFTSMsg({op.ffts_mode.value.data}, {_event(out, op.event)})"
+        _between_cores(out, op, "ffts_cross_core_sync", op.pipe.data, message)
 
 
 @write.register
@@ -62,7 +69,7 @@ def _await_signal(op: pto.SyncWaitOp, out: Writer) -> None:
     if out.arch == "a5":
         out.call("wait_intra_block", op.pipe.data, _event(out, op.event))
     else:
-        out.call("wait_flag_dev", _event(out, op.event))
+        _between_cores(out, op, "wait_flag_dev", _event(out, op.event))
 
 
 @write.register

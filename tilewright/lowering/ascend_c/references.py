@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.pto.views import mixed_indices, static_view
 from tilewright.dialects import pto
-from tilewright.lowering.ascend_c.spelling import element_type, template, tile_type
+from tilewright.lowering.ascend_c.spelling import element_type, template
 from tilewright.lowering.ascend_c.writer import View, Writer, write
 from tilewright.syntax.diagnostics import error_at
 
@@ -141,14 +141,15 @@ def global_tensor(out: Writer, op: Operation, value: SSAValue, moved: SSAValue |
         : 2 if "-1" in static[1] else "-1" in static[0]
     ]
     name = out.names.fresh(f"{value.name_hint or pointer}_gm")
-    out.call(f"{type} {name}", pointer, *given)
+    alias = out.aliased(type, f"Global{str(pto.element_type_of(value.type)).upper()}")
+    out.call(f"{alias} {name}", pointer, *given)
     return name
 
 
 def _declare_tile(out: Writer, name: str, tile: pto.Tile, valid: Sequence[str]) -> None:
     """`valid` has both sizes, of which those that the type leaves open are used."""
     given = ", ".join(size for size, known in zip(valid, tile.valid) if known is None)
-    out.line(f"{tile_type(tile, out.arch)} {name}{given and f'({given})'};")
+    out.line(f"{out.tile_type(tile)} {name}{given and f'({given})'};")
 
 
 def declare_alias(

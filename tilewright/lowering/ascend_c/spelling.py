@@ -33,6 +33,7 @@ _TAKEN_FAMILIES = re.compile(
 # What may be an instruction, which a variable would hide, or a macro of the C library.
 _LOOKS_TAKEN = re.compile(r"([TE][A-Z0-9]{2}|[A-Z][A-Z0-9]*_)[A-Z0-9_]*(?<!_)|(M|SYS)_\w*(?<!_)")
 
+_LONGEST_COMMENT = 160
 _SCALARS = {
     "index": "int64_t",
     "i1": "bool",
@@ -72,6 +73,12 @@ def string_literal(text: str) -> str:
         for byte in text.encode()
     )
     return '"' + "".join("\\n" if piece == "\\012" else piece for piece in safe) + '"'
+
+
+def comment(text: str) -> str:
+    """One line of ASCII. A backslash at its end, or the trigraph for one, would swallow the next line."""
+    printable = "".join(each if " " <= each <= "~" else "?" for each in text[:_LONGEST_COMMENT])
+    return "// " + printable.replace("??/", "? /").rstrip("\\ ")
 
 
 def scalar_type(type: Attribute) -> str | None:

@@ -3,16 +3,25 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import singledispatch
+from pathlib import PurePath
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from tilewright.analysis.pto.origins import Origins
+from tilewright.analysis.pto.origins import Origins, allocation_of
 from tilewright.analysis.pto.views import static_view, stored_tile
 from tilewright.dialects import pto
-from tilewright.lowering.ascend_c.spelling import Names, element_type, scalar_type, tile_type
-from tilewright.syntax.diagnostics import error_at
+from tilewright.errors import Position, source_line
+from tilewright.lowering.ascend_c.spelling import (
+    Names,
+    camel_case,
+    comment,
+    element_type,
+    scalar_type,
+    tile_type,
+)
+from tilewright.syntax.diagnostics import assignments, error_at, source_position
 
 _HANDLES: dict[type[Attribute], str] = {
     pto.AsyncSessionType: "pto::comm::AsyncSession",
@@ -42,7 +51,16 @@ def is_on_chip(value: SSAValue) -> bool:
 
 
 class Writer:
-    def __init__(self, arch: str, origins: Origins, functions: dict[str, str], trace_pointers: bool) -> None:
+    def __init__(
+        self,
+        arch: str,
+        origins: Origins,
+        functions: dict[str, str],
+        trace_pointers: bool,
+        from_source: bool = False,
+    ) -> None:
+        """Code that comes `from_source` in another language quotes that, and has aliases for its types."""
+        self._from_source = from_source
         self.trace_pointers = trace_pointers
         self.arch = arch
         self.origins = origins
@@ -52,8 +70,41 @@ class Writer:
         self.texts: dict[SSAValue, str] = {}
         self.views: dict[SSAValue, View] = {}
         self._depth = 0
+        self._aliases: dict[str, str] = {}
+        self._quoted: tuple[str, int] | None = None
+        self._position: Position | None = None
+
+    def quote_source(self, op: Operation) -> None:
+        """The next statement is for `op`. Flags stay with whatever is before them."""
+        position = source_position(op)
+        if self._from_source and position and not isinstance(op, pto.FlagOp | pto.BarrierOp):
+            self._position = position
+
+    def _write_quotation(self) -> None:
+        position = self._position
+        if position and position[:2] != self._quoted:
+            self._quoted = position[:2]
+            text = source_line(position).strip() if position.file.endswith(".py") else ""
+            self.line(comment(f"{PurePath(position.file).name}:{position.line}{text and ': '}{text}"))
+
+    def aliased(self, type: str, hint: str) -> str:
+        if self._from_source and type not in self._aliases:
+            self._aliases[type] = self.names.fresh(hint)
+        return self._aliases.get(type, type)
+
+    def declare_aliases(self, before: int) -> None:
+        """Those that have been used, before the line with this number."""
+        self.lines[before:before] = [f"  using {name} = {type};" for type, name in self._aliases.items()]
+
+    def tile_type(self, tile: pto.Tile) -> str:
+        kind = "Part" if tile.valid != tile.shape else ""
+        pad = camel_case(tile.pad) if tile.pad != "null" else ""
+        hint = f"{tile.space.title()}{str(tile.element).upper()}_{tile.rows}x{tile.cols}{kind}{pad}"
+        return self.aliased(tile_type(tile, self.arch), hint)
 
     def line(self, text: str) -> None:
+        if text != "}":
+            self._write_quotation()
         self.lines.append(text if text.startswith("#") else "  " * self._depth + text)
 
     def statement(self, function: str, *arguments: Argument) -> str:
@@ -80,8 +131,16 @@ class Writer:
         self.line("}")
 
     def name(self, value: SSAValue, default: str = "v") -> str:
-        self.texts[value] = self.names.fresh(value.name_hint or default)
+        self.texts[value] = self.names.fresh(value.name_hint or self._stem_from_source(value) or default)
         return self.texts[value]
+
+    def _stem_from_source(self, value: SSAValue) -> str | None:
+        """A view is named for what it is a view of, and a tile for the variable that it helps to compute."""
+        if not self._from_source or not isinstance(op := value.owner, Operation):
+            return None
+        if (whole := allocation_of(value)) is not value and whole in self.texts:
+            return f"{self.texts[whole]}_{'view' if is_on_chip(value) else 'at'}"
+        return next((each.name for each in assignments(op) if each.name and is_on_chip(value)), None)
 
     def define(self, value: SSAValue, expression: str) -> None:
         self.line(f"{self.type_of(value)} {self.name(value)} = {expression};")
@@ -96,7 +155,7 @@ class Writer:
 
     def type_of(self, value: SSAValue) -> str:
         if is_on_chip(value):
-            return tile_type(self.tile(value), self.arch)
+            return self.tile_type(self.tile(value))
         if pto.space_of(value.type):
             return f"__gm__ {element_type(value.type)}*"
         if text := _HANDLES.get(type(value.type)) or scalar_type(value.type):

@@ -24,7 +24,7 @@ from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto import wide
 from tilewright.lowering.pto.function_lowering import FunctionLowering, scalar_type
 from tilewright.lowering.pto.pto_builder import Condition, PTOBuilder
-from tilewright.lowering.pto.tiles import VectorBuilder, fill, reinterpreted
+from tilewright.lowering.pto.tiles import VectorBuilder, copy, fill, reinterpreted, trimmed
 from tilewright.lowering.pto.transfers import Row, Transfer, global_view
 from tilewright.lowering.pto.vector import Position, VectorLowering
 from tilewright.syntax.diagnostics import error_at
@@ -118,10 +118,13 @@ class _Access:
             )
 
         def by_rows() -> None:
-            if transfer.pad is not None:
-                self._fill(transfer.tile, transfer.pad)
-            if leading or is_block is False or (strides[last], lower[last]) != (1, 0):
-                self._each_row(transfer, is_fallback=is_block is not False)
+            fills = transfer.pad is not None and transfer.is_padding_read
+            has_rows = bool(leading) or is_block is False or (strides[last], lower[last]) != (1, 0)
+            with code.rarely(is_block is not False and (fills or has_rows)):
+                if fills and transfer.pad:
+                    self._fill(transfer.tile, transfer.pad)
+                if has_rows:
+                    self._each_row(transfer, is_fallback=is_block is not False)
 
         code.branch(
             is_block, lambda: transfer.block(transfer.tile, offset, rows, upper[last], pitch), by_rows
@@ -147,7 +150,12 @@ class _Access:
             row = Row(self.offset(at), strides[last], lower[last], upper[last])
             is_run = transfer.is_run(row)
             is_run = is_run is True if is_fallback else is_run
-            code.branch(is_run, lambda: transfer.run(number, row), lambda: transfer.spaced(number, row))
+
+            def spaced() -> None:
+                with code.rarely(is_run is not False):
+                    transfer.spaced(number, row)
+
+            code.branch(is_run, lambda: transfer.run(number, row), spaced)
 
     def _fill(self, tile: SSAValue, pad: str) -> None:
         element = self.element if pad != "zero" or self.element in (f16, f32, i32) else i16
@@ -226,10 +234,34 @@ def lower_read(core: VectorLowering, op: tts.ReadOp) -> None:
         return
     v = access.v
     tile = access.v.new(access.stored)
-    access.transfer(Transfer(core.code, access.pointer, tile, pad))
+    tile.name_hint = op.result.name_hint or (access.pointer.name_hint and f"{access.pointer.name_hint}_tile")
+    access.transfer(
+        Transfer(core.code, access.pointer, tile, pad, is_padding_read=ascend.UNPADDED not in op.attributes)
+    )
     tile = reinterpreted(core.code, tile, access.element)
     held = wide.from_tile(v, tile) if access.element == i64 else v.convert(tile, tile_element(access.element))
     core.define(op.results[0], held)
+
+
+def lower_pad(core: VectorLowering, op: ascend.PadOp) -> None:
+    code = core.code
+    v = core.builder_for(op.result)
+    rows, cols = v.layout
+    pad = op.pad.data
+    length = core.index(op.length)
+    tile = v.new(f32)
+    copy(code, core.planes(op.tensor)[0], tile)
+
+    def pad_rows() -> None:
+        whole = trimmed(code, tile, *pto.tile_of(tile).shape, pad=pad)
+        code.emit(pto.TFillPadInplaceOp(trimmed(code, tile, rows, length), whole))
+
+    def when_short() -> None:
+        has_elements = code.compare(0, "slt", length)
+        code.branch(has_elements, pad_rows, lambda: fill(code, tile, code.constant(PADDINGS[pad], f32)))
+
+    code.branch(code.compare(length, "slt", cols), when_short, lambda: None)
+    core.define(op.result, tile)
 
 
 def lower_write(core: VectorLowering, op: tts.WriteOp) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects.builtin import f16, i8, i16, i32
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr, f16, i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.ascend.accesses import PADDINGS, padding_of
@@ -15,10 +16,14 @@ from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.accesses import Geometry
 from tilewright.lowering.pto.function_lowering import FunctionLowering, scalar_type
-from tilewright.lowering.pto.pto_builder import PTOBuilder
+from tilewright.lowering.pto.pto_builder import Condition, PTOBuilder
 from tilewright.lowering.pto.tiles import copy, retyped, trimmed
 from tilewright.lowering.pto.transfers import global_view
 from tilewright.lowering.pto.vector import VectorLowering
+
+# The two pipes take the signals 0 to 3.
+_MEETING_SIGNAL = 4
+_BOTH_VECTOR_CORES = 1
 
 
 class CubeLowering(FunctionLowering):
@@ -27,6 +32,9 @@ class CubeLowering(FunctionLowering):
     def __init__(self, code: PTOBuilder, given: Mapping[SSAValue, SSAValue]) -> None:
         super().__init__(code, given)
         self._tiles: dict[SSAValue, SSAValue] = {}
+        self._started_by_loop: dict[SSAValue, scf.ForOp] = {}
+        # For "left" and "right": the last product, its operand, and the tile that still holds that.
+        self._last_operands: dict[str, tuple[Operation, SSAValue, SSAValue]] = {}
 
     def _new(self, space: str, element: Attribute, shape: Sequence[int]) -> SSAValue:
         rows, cols = shape
@@ -136,33 +144,64 @@ class CubeLowering(FunctionLowering):
             pipe.free()
         return operand
 
+    def _operand_of(self, dot: tt.DotOp, value: SSAValue, space: str) -> SSAValue:
+        """Products that follow each other share the move of an operand."""
+        last = self._last_operands.get(space)
+        is_there = last is not None and last[0].parent is dot.parent and last[1] is value
+        tile = last[2] if last and is_there else self._operand(value, space)
+        self._last_operands[space] = dot, value, tile
+        return tile
+
     def _multiply(self, op: tt.DotOp) -> None:
-        left = self._operand(op.a, "left")
-        right = self._operand(op.b, "right")
-        if is_zero(op.c):
-            total = self._new("acc", element_of(op.c.type), shape_of(op.c.type))
-            self.code.emit(pto.TMatmulOp(left, right, total))
-        else:
-            total = self._tiles[op.c]
-            self.code.emit(pto.TMatmulAccOp(total, left, right, total))
+        code = self.code
+        left = self._operand_of(op, op.a, "left")
+        right = self._operand_of(op, op.b, "right")
+        total = (
+            self._new("acc", element_of(op.c.type), shape_of(op.c.type))
+            if is_zero(op.c)
+            else self._tiles[op.c]
+        )
+
+        def start() -> None:
+            code.emit(pto.TMatmulOp(left, right, total))
+
+        def add() -> None:
+            code.emit(pto.TMatmulAccOp(total, left, right, total))
+
+        starts: Condition = is_zero(op.c)
+        if loop := self._started_by_loop.get(op.c):
+            starts = code.compare(self.counters[loop], "eq", self.index(loop.lb))
+        code.branch(starts, start, add)
         self._tiles[op.result] = total
 
     def home_for(self, slot: Slot) -> SSAValue:
-        """A loop may run no times, so its accumulator is cleared first. Only a product can write to one."""
+        """A sum is started by its loop's first product. It is cleared only if there may be none."""
+        code = self.code
         start = slot.sources[0]
+        loop = slot.channel.op
         if not is_zero(start):
             return self._tiles[start]
-        rows, cols = shape_of(start.type)
-        element = element_of(start.type)
-        factor, depth = (i8, 32) if element == i32 else (f16, 16)
+        total = self._new("acc", element_of(start.type), shape_of(start.type))
+        assert isinstance(loop, scf.ForOp) and slot.argument is not None
+        if not isinstance(slot.argument.get_user_of_unique_use(), tt.DotOp):
+            self._clear(total)
+            return total
+        self._started_by_loop[slot.argument] = loop
+        if (is_empty := code.compare(self.index(loop.ub), "sle", self.index(loop.lb))) is not False:
+            with code.when(is_empty), code.rarely():
+                self._clear(total)
+        return total
+
+    def _clear(self, total: SSAValue) -> None:
+        """Only a product can write to an accumulator."""
+        rows, cols = pto.tile_of(total).shape
+        factor, depth = (i8, 32) if pto.element_type_of(total.type) == i32 else (f16, 16)
         operands: list[SSAValue] = []
         for space, shape in (("left", (rows, depth)), ("right", (depth, cols))):
             self._zero(zeros := self._new("mat", factor, shape))
             operands.append(self._new(space, factor, shape))
             self.code.emit(pto.TMovOp(zeros, operands[-1]))
-        total = self._new("acc", element, (rows, cols))
         self.code.emit(pto.TMatmulOp(operands[0], operands[1], total))
-        return total
 
     def move(self, values: Sequence[SSAValue], homes: Sequence[SSAValue]) -> None:
         """A sum never leaves its accumulator."""
@@ -180,6 +219,19 @@ def lower_send(core: VectorLowering, op: ascend.SendOp) -> None:
         boxed = pto.tile_of(tile)._replace(blayout="col_major", slayout="row_major")
         copy(code, tile, tile := code.value(pto.AllocTileOp(pto.TileBufType(boxed))))
     core.pipes[pto.VECTOR_TO_CUBE].push(tile)
+
+
+def lower_vector_core(core: VectorLowering, op: ascend.VectorCoreOp) -> None:
+    core.scalars[op.number] = core.code.index(core.code.value(pto.GetSubBlockIdxOp()))
+
+
+def lower_meet(core: VectorLowering, op: ascend.MeetOp) -> None:
+    code = core.code
+    code.emit(pto.BarrierOp())
+    signal = code.emit(pto.SyncSetOp("PIPE_MTE3", _MEETING_SIGNAL))
+    signal.ffts_mode = IntegerAttr(_BOTH_VECTOR_CORES, i32)
+    for each in (signal, code.emit(pto.SyncWaitOp("PIPE_MTE3", _MEETING_SIGNAL))):
+        each.attributes[pto.DEVICE_ONLY_ATTRIBUTE] = UnitAttr()
 
 
 def lower_receive(core: VectorLowering, op: ascend.ReceiveOp) -> None:

@@ -84,7 +84,7 @@ def _bitcast(step: Step, a: Any) -> Held:
     return v.convert(v.bitcast(a, i16), i32) if target == i32 else v.bitcast(a, target)
 
 
-# Floats. All arithmetic on narrower ones has been widened.
+# Floats. Arithmetic on narrower ones has been widened, but for what `ascend-compute-in-half` has put back.
 
 _FLOAT_BINARY = {"addf": "add", "subf": "sub", "mulf": "mul", "divf": "div"}
 _FLOAT_BINARY |= {"maximumf": "max", "minimumf": "min"}
@@ -239,7 +239,7 @@ def _wide_extreme(step: Step, a: Wide, b: Wide) -> Held:
 _TABLE: list[tuple[str, str, Rule]] = [
     ("select", "any", _select),
     ("bitcast", "any", _bitcast),
-    (" ".join(_FLOAT_BINARY), "f32", lambda step, a, b: step.v.binary(_FLOAT_BINARY[step.name], a, b)),
+    (" ".join(_FLOAT_BINARY), "f16 f32", lambda step, a, b: step.v.binary(_FLOAT_BINARY[step.name], a, b)),
     (" ".join(_FLOAT_UNARY), "f32", lambda step, a: step.v.unary(_FLOAT_UNARY[step.name], a)),
     ("negf", "f32", lambda step, a: step.v.mul(a, -1.0)),
     ("extf truncf", "f16>f32 bf16>f32 f32>f16 f32>bf16", lambda step, a: step.v.convert(a, step.result)),

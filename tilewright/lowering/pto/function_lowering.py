@@ -46,6 +46,8 @@ class FunctionLowering(ABC):
         self.code = code
         self.scalars = dict(given)
         """The scalar for each single value, and for each tensor whose elements are all alike."""
+        self.counters: dict[Operation, SSAValue] = {}
+        """For each loop, as an index."""
         self.program: list[SSAValue] = []
         self.grid: list[SSAValue] = []
         self.pipes: dict[int, PipeEnd] = {}
@@ -78,6 +80,10 @@ class FunctionLowering(ABC):
         for op in list(block.ops)[:-1]:
             with self.code.lowering(op):
                 self._lower(op)
+            for result in op.results:
+                scalar = self.scalars.get(result)
+                if scalar and not scalar.name_hint and not isinstance(scalar.owner, arith.ConstantOp):
+                    scalar.name_hint = result.name_hint
 
     def _lower(self, op: Operation) -> None:
         if isinstance(op, scf.ForOp):
@@ -159,6 +165,8 @@ class FunctionLowering(ABC):
         loop = code.emit(scf.ForOp(lower, upper, step, initial, body))
         loop.attributes[pto.SOURCE_LOOP_ATTRIBUTE] = UnitAttr()
         counter, *carried = op.body.block.args
+        self.counters[op] = body.args[0]
+        body.args[0].name_hint = counter.name_hint
         with code.inside(body):
             self.scalars[counter] = code.cast(body.args[0], counter.type)
             self._receive(carried, homes, body.args[1:])

@@ -14,14 +14,16 @@ class PipeEnd(NamedTuple):
     code: PTOBuilder
     handle: SSAValue
     split: int
+    has_spare_rows: bool
+    """Whether a second vector core that computes nothing puts rows of its own below each tile."""
 
     def push(self, tile: SSAValue) -> None:
         self.code.emit(pto.TPushOp(tile, self.handle, self.split))
 
     def pop(self, space: str, type: Attribute) -> SSAValue:
-        """The pipe owns the tile until `free`. One that is split has the second vector core's rows below."""
+        """The pipe owns the tile until `free`."""
         rows, cols = shape_of(type)
-        declared = pto.TileBufType.of(space, element_of(type), rows * (2 if self.split else 1), cols)
+        declared = pto.TileBufType.of(space, element_of(type), rows * (2 if self.has_spare_rows else 1), cols)
         tile = self.code.value(pto.DeclareTileOp(declared))
         self.code.emit(pto.TPopOp(tile, self.handle, self.split))
         return tile
@@ -31,13 +33,20 @@ class PipeEnd(NamedTuple):
 
 
 def open_pipe(
-    code: PTOBuilder, direction: int, pipe: ascend.Pipe, core: str, receiver: str, workspace: SSAValue | None
+    code: PTOBuilder,
+    direction: int,
+    pipe: ascend.Pipe,
+    core: str,
+    receiver: str,
+    workspace: SSAValue | None,
+    has_idle_core: bool,
 ) -> PipeEnd:
     """`receiver` names the function at the receiving end."""
     name, space = ("c2v", "vec") if direction == pto.CUBE_TO_VECTOR else ("v2c", "mat")
     local_slots = pipe.slots if code.arch == "a5" else 1
     if (core == "vector") == (space == "vec"):
-        address = code.value(pto.ReserveBufferOp(f"{name}_fifo", local_slots * pipe.slot_size, space))
+        share = pipe.slot_size // 2 if space == "vec" and pipe.split else pipe.slot_size
+        address = code.value(pto.ReserveBufferOp(f"{name}_fifo", local_slots * share, space))
     else:
         address = code.value(pto.ImportReservedBufferOp(f"{name}_fifo", receiver))
     end: pto.PipeInitOp
@@ -48,4 +57,4 @@ def open_pipe(
         end = pto.InitializeL2G2LPipeOp(direction, pipe.slot_size, pipe.slots, local_slots, slots, address)
     end.properties["nosplit"] = BoolAttr.from_bool(pipe.split == pto.NO_SPLIT)
     end.pipe.name_hint = name
-    return PipeEnd(code, code.value(end), pipe.split)
+    return PipeEnd(code, code.value(end), pipe.split, has_idle_core and pipe.split == pto.SPLIT_ROWS)

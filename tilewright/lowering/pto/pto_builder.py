@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     StringAttr,
+    UnitAttr,
     i1,
     i64,
 )
@@ -129,13 +130,16 @@ class PTOBuilder:
             self._remembered.popitem()
 
     @contextmanager
-    def loop(self, start: Index, stop: Index, step: Index = 1, per_element: str = "") -> Iterator[Index]:
+    def loop(
+        self, start: Index, stop: Index, step: Index = 1, per_element: str = "", marks: Sequence[str] = ()
+    ) -> Iterator[Index]:
         """`per_element` is the reason, if this loop visits the elements of a tile."""
         if isinstance(start, int) and isinstance(step, int) and stop == start + step:
             yield start
             return
         body = Block(arg_types=[INDEX])
         loop = self.emit(scf.ForOp(self.index(start), self.index(stop), self.index(step), [], body))
+        loop.attributes |= dict.fromkeys(marks, UnitAttr())
         if per_element:
             loop.attributes[PER_ELEMENT] = StringAttr(f"{self.origin.name} {per_element}")
         with self.inside(body):
@@ -152,6 +156,15 @@ class PTOBuilder:
         with self.inside(body):
             yield
             self.emit(scf.YieldOp())
+
+    @contextmanager
+    def rarely(self, is_rare: bool = True) -> Iterator[None]:
+        """Fence off a branch that few launches take, so that the likely one gets no flags for its sake."""
+        if is_rare:
+            self.emit(pto.BarrierOp())
+        yield
+        if is_rare:
+            self.emit(pto.BarrierOp())
 
     def require(self, condition: Condition, message: str, number: Index) -> None:
         """Stop the kernel unless `condition` holds. `message` has a `%ld` for the number."""

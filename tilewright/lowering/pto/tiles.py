@@ -39,7 +39,7 @@ Operand = SSAValue | Mask | Spread | int | float
 class _Forms(NamedTuple):
     """The instructions for one operation, by the kind of its second operand."""
 
-    tile: Callable[..., Operation]
+    tile: Callable[..., pto.Instruction]
     scalar: Callable[..., Operation]
     row: Callable[..., Operation] | None = None
     col: Callable[..., Operation] | None = None
@@ -57,6 +57,7 @@ _BINARY = {
     "shr": _Forms(pto.TShrOp, pto.TShrSOp),
 }
 _ROWS_IN_A_BAND = 16
+_BITS_IN_A_COUNT = 5
 # The next type on the way from one to another, where no one instruction converts on every chip.
 _STOPS: dict[tuple[Attribute, Attribute], Attribute] = {
     (i8, i32): f16,
@@ -116,6 +117,10 @@ def part_of_row(code: PTOBuilder, tile: SSAValue, row: Index, start: Index = 0, 
     return code.value(pto.SubsetOp(tile, [code.index(row), code.index(start)], shape))
 
 
+def window(code: PTOBuilder, tile: SSAValue, row: int, col: int, shape: tuple[int, int]) -> SSAValue:
+    return code.value(pto.SubsetOp(tile, [code.index(row), code.index(col)], shape))
+
+
 def copy(code: PTOBuilder, source: SSAValue, target: SSAValue) -> None:
     if element_type_of(source.type) == i64:
         source = reinterpreted(code, source, i32)
@@ -144,10 +149,14 @@ def emit_in_bands(code: PTOBuilder, kind: Callable[..., pto.Instruction], *opera
         if not is_buffer(operand) or (tile := tile_of(operand)).valid[0] != rows:
             return operand
         shape = tile.rows - cut if start else cut, tile.cols
-        return code.value(pto.SubsetOp(operand, [code.index(start), code.index(0)], shape))
+        return window(code, operand, start, 0, shape)
 
     for start in (0, cut):
         emit_in_bands(code, kind, *(band(operand, start) for operand in operands))
+
+
+def combine_into(code: PTOBuilder, name: str, tile: SSAValue, other: SSAValue) -> None:
+    emit_in_bands(code, _BINARY[name].tile, tile, other, tile)
 
 
 class VectorBuilder:
@@ -185,13 +194,24 @@ class VectorBuilder:
         if isinstance(operand, Spread):
             if operand.per == "col":
                 return self.compute(pto.TColExpandOp, _element(operand), operand.line)
-            return self.compute(pto.TRowExpandOp, _element(operand), self.column(operand.line))
+            return self._spread_rows(operand.line)
         scalar = self._scalar(operand, element or _element(operand))
         if is_buffer(scalar):
             return scalar
         result = self.new(scalar.type)
         fill(self.code, result, scalar)
         return result
+
+    def _spread_rows(self, line: SSAValue) -> SSAValue:
+        """a3's `trowexpand` takes each row through the scalar unit, so there the bits are added to zeros."""
+        element = _element(line)
+        if self.code.arch == "a5":
+            return self.compute(pto.TRowExpandOp, element, self.column(line))
+        bits = i32 if pto.byte_width(element) == i32.size else i16
+        column = self.column(reinterpreted(self.code, line, bits))
+        return reinterpreted(
+            self.code, self.compute(pto.TRowExpandAddOp, bits, self.tile(0, bits), column), element
+        )
 
     def unary(self, kind: Callable[..., Operation], operand: Operand) -> SSAValue:
         return self.compute(kind, _element(operand), self.tile(operand))
@@ -201,16 +221,27 @@ class VectorBuilder:
         element = _element(a, b)
         if forms.commutes and (is_scalar(a) or is_buffer(b)) and not is_buffer(a):
             a, b = b, a
+        if name == "sub" and is_scalar(a) and is_buffer(b):
+            return self.add(self.mul(b, -1), a)
         first = self.tile(a, element)
         if is_scalar(b) and (name, element) == ("sub", i32):
             # a3 would negate the scalar as a float.
             return self.add(first, self._negated(b))
         if is_scalar(b):
             return self.compute(forms.scalar, element, first, self._scalar(b, element))
+        if name in ("shl", "shr") and self.code.arch == "a3":
+            return self._shifted(name, first, self.tile(b))
         if isinstance(b, Spread) and forms.row and forms.col:
             kind, line = (forms.col, b.line) if b.per == "col" else (forms.row, self.column(b.line))
             return self.compute(kind, element, first, line)
         return self.compute(forms.tile, element, first, self.tile(b))
+
+    def _shifted(self, name: str, tile: SSAValue, counts: SSAValue) -> SSAValue:
+        """a3 shifts by a tile on the scalar unit, so this shifts by each bit of the counts in turn."""
+        for bit in range(_BITS_IN_A_COUNT):
+            minus_bit = self.binary("shr", self.binary("shl", counts, 31 - bit), 31)
+            tile = self.add(tile, self.mul(self.sub(tile, self.binary(name, tile, 1 << bit)), minus_bit))
+        return tile
 
     def add(self, a: Operand, b: Operand) -> SSAValue:
         return self.binary("add", a, b)

@@ -9,9 +9,11 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr, UnitAttr, i3
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
+from tilewright.analysis.ascend.accesses import needs_one_core
 from tilewright.analysis.ascend.contract import GRID_ARGUMENTS, HOST_ATTRIBUTE, SIGNAL_WORDS, Contract
 from tilewright.analysis.ascend.kernels import functions_by_core
 from tilewright.analysis.ascend.layout import WORD
+from tilewright.analysis.flow import operations
 from tilewright.dialects import ascend, pto, tt, tts
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.lowering.pto import accesses, cube, messages, reductions
@@ -21,6 +23,8 @@ from tilewright.lowering.pto.pto_builder import PTOBuilder
 from tilewright.lowering.pto.vector import Rule, VectorLowering
 
 _Parameters = list[tuple[str | None, Attribute]]
+
+_GRID_LOOP_NAMES = "block", "programs", "program", "id_x", "id_y", "id_z"
 
 # The ops on the vector core that neither compute element by element nor move elements.
 _VECTOR_RULES: dict[type[Operation], Rule] = {
@@ -32,6 +36,9 @@ _VECTOR_RULES: dict[type[Operation], Rule] = {
     tt.HistogramOp: reductions.lower_histogram,
     tt.PrintOp: messages.lower_print,
     tt.AssertOp: messages.lower_assert,
+    ascend.PadOp: accesses.lower_pad,
+    ascend.VectorCoreOp: cube.lower_vector_core,
+    ascend.MeetOp: cube.lower_meet,
     ascend.SendOp: cube.lower_send,
     ascend.ReceiveOp: cube.lower_receive,
 }
@@ -91,7 +98,9 @@ class _ModuleLowering:
             share = code.value(pto.AddPtrOp(function.args[-1], code.index(start)))
         receivers = {pto.CUBE_TO_VECTOR: f"{self._name}_vector", pto.VECTOR_TO_CUBE: f"{self._name}_cube"}
         ends = {
-            direction: open_pipe(code, direction, pipe, core, receivers[direction], share)
+            direction: open_pipe(
+                code, direction, pipe, core, receivers[direction], share, "second_vector" in self._parts
+            )
             for direction, pipe in self._pipes.items()
         }
         count = self._argument_count
@@ -102,7 +111,7 @@ class _ModuleLowering:
             if part is not None:
                 self._run_programs(self._core(code, part, arguments, ends), part, grid)
 
-        if core == "cube" or not self._pipes:
+        if core == "cube" or not self._pipes or ascend.SHARED in self._parts["vector"].attributes:
             run(self._parts[core])
         else:
             is_first = code.compare(code.index(code.value(pto.GetSubBlockIdxOp())), "eq", 0)
@@ -129,10 +138,11 @@ class _ModuleLowering:
     def _run_programs(self, core: FunctionLowering, part: tt.FuncOp, grid: Sequence[SSAValue]) -> None:
         """Programs are numbered with z fastest, and the blocks take their groups in turn."""
         code = core.code
-        size = self._contract.group_size
+        batch = ascend.batch_size(part)
+        size = self._contract.group_size // batch
         x, y, z = map(code.index, grid)
         plane = code.mul(y, z)
-        total = code.mul(x, plane)
+        total = code.mul(code.div(code.add(x, batch - 1), batch), plane)
         block = code.index(code.value(pto.GetBlockIdxOp()))
         step: Index = size
         if self._contract.most_blocks == 1:
@@ -140,11 +150,27 @@ class _ModuleLowering:
         else:
             first = code.mul(block, size)
             step = code.mul(code.index(code.value(pto.GetBlockNumOp())), size)
-        with code.loop(first, total, step) as number:
-            ids = code.div(number, plane), code.rem(code.div(number, z), y), code.rem(number, z)
+        with code.loop(first, total, step, marks=self._marks_of_grid_loop()) as number:
+            ids = (
+                code.mul(code.div(number, plane), batch),
+                code.rem(code.div(number, z), y),
+                code.rem(number, z),
+            )
             core.program = [code.cast(each, i32) for each in ids]
+            for value, name in zip((block, total, number, *core.program), _GRID_LOOP_NAMES):
+                if isinstance(value, SSAValue):
+                    value.name_hint = name
             core.grid = list(grid)
             core.run(part.body.block)
+
+    def _marks_of_grid_loop(self) -> list[str]:
+        """Programs that neither meet through atomics nor share the workspace may overlap."""
+        ops = [op for part in self._parts.values() for op in operations(part)]
+        if ascend.workspace_of(self._kernel) or any(
+            isinstance(op, tts.AtomicRMWOp) or needs_one_core(op) for op in ops
+        ):
+            return []
+        return [pto.PROGRAMS_ATTRIBUTE, *[pto.SOURCE_LOOP_ATTRIBUTE] * (self._contract.cores != "mixed")]
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,7 @@ class Transfer:
     pad: str | None = None
     """What a load leaves in the elements that it does not reach: "zero", "min" or "max". A store has none."""
     adds: bool = False
+    is_padding_read: bool = True
 
     @property
     def largest_stride(self) -> int:
@@ -72,17 +73,19 @@ class Transfer:
         if self.pad is None:
             code.emit(pto.TStoreOp(trimmed(code, tile, rows, cols), view, atomic_add=self.adds))
             return
-        if (rows, cols) == capacity:
+        if (rows, cols) == capacity or not self.is_padding_read:
             code.emit(pto.TLoadOp(view, trimmed(code, tile, rows, cols)))
             return
         # The load pads the block in which each row ends. On a3 `tfillpad` can do that for few rows only.
         filled = trimmed(code, tile, rows, cols, pad=self.pad)
         code.emit(pto.TLoadOp(view, filled))
+        is_partial = code.compare(code.add(rows, cols), "slt", sum(capacity))
         if pto.element_type_of(tile.type) == i64:
             tile = reinterpreted(code, tile, i32)
             filled = trimmed(code, tile, rows, code.mul(cols, 2), pad=self.pad)
         whole = trimmed(code, tile, *pto.tile_of(tile).shape, pad=self.pad)
-        code.emit(pto.TFillPadInplaceOp(filled, whole))
+        with code.when(is_partial):
+            code.emit(pto.TFillPadInplaceOp(filled, whole))
 
     def is_run(self, row: Row) -> Condition:
         return self.code.all(self.code.compare(row.stride, "eq", 1), self.code.compare(row.start, "eq", 0))

@@ -26,7 +26,7 @@ from tilewright.lowering.pto.elementwise import Held, Step, vector_rule
 from tilewright.lowering.pto.function_lowering import FunctionLowering, literal, scalar_type
 from tilewright.lowering.pto.movement import moved, source_of
 from tilewright.lowering.pto.pto_builder import PTOBuilder
-from tilewright.lowering.pto.tiles import Mask, Operand, VectorBuilder, copy
+from tilewright.lowering.pto.tiles import Mask, Operand, VectorBuilder, copy, is_buffer
 from tilewright.lowering.pto.wide import Wide
 from tilewright.syntax.diagnostics import error_at
 
@@ -44,6 +44,15 @@ def _parts(held: Held) -> Sequence[Operand]:
 
 def _joined(parts: Sequence[Operand]) -> Held:
     return Wide(*parts) if len(parts) == 2 else parts[0]
+
+
+def _named(held: Held, value: SSAValue) -> Held:
+    """Tiles that have no name yet get that of `value`."""
+    for part in _parts(held):
+        if isinstance(part, SSAValue) and is_buffer(part):
+            tile = allocation_of(part)
+            tile.name_hint = tile.name_hint or value.name_hint
+    return held
 
 
 def _plane_elements(type: Attribute) -> list[Attribute]:
@@ -97,10 +106,7 @@ class VectorLowering(FunctionLowering):
             tiles = [VectorBuilder(self.code, Layout(1, 1)).tile(part) for part in _parts(held)]
             self.scalars[value] = self.get_element(tiles, 0, value.type)
             return
-        self._held[value] = held
-        for part in _parts(held):
-            if isinstance(part, SSAValue) and part.name_hint is None:
-                part.name_hint = value.name_hint
+        self._held[value] = _named(held, value)
 
     def held(self, value: SSAValue) -> Held:
         """The value as vector instructions take it."""
@@ -116,7 +122,7 @@ class VectorLowering(FunctionLowering):
             return self._held[value]
         op = value.owner
         assert isinstance(op, Operation)
-        return self.code.once((value, "held"), lambda: self._compute(op))
+        return self.code.once((value, "held"), lambda: _named(self._compute(op), value))
 
     def planes(self, value: SSAValue) -> list[SSAValue]:
         """The value as real tiles: two for 64-bit integers, and otherwise one."""

@@ -37,7 +37,7 @@ from tilewright.transforms.ascend.building import (
 _LONG_ROW = 256
 
 
-def _live_elements(b: TileBuilder, view: tts.ViewOp) -> SSAValue | None:
+def live_elements(b: TileBuilder, view: tts.ViewOp) -> SSAValue | None:
     """None if all are."""
     shape = view.shape
     tests = [b.broadcast(mask, shape) for mask in view.masks]
@@ -70,7 +70,7 @@ def read_less(b: TileBuilder, op: tts.ReadOp) -> SSAValue | None:
     smaller = changed_view(b, view, shape, lower=lower, upper=upper)
     padding = None if selects or other is None else b.constant(arith.constant_value(other) or 0, view.element)
     value = b.broadcast(b.insert(tts.ReadOp(smaller, padding, volatile=op.is_volatile)).result, view.shape)
-    if selects and (live := _live_elements(b, view)):
+    if selects and (live := live_elements(b, view)):
         value = b.select(live, value, 0 if other is None else b.broadcast(other, view.shape))
     return value
 

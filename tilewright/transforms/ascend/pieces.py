@@ -25,7 +25,7 @@ class Span(NamedTuple):
 
 Window = tuple[Span, ...]
 # Yields the windows of other values that it needs, is sent each, and returns its own.
-_Recipe = Generator[tuple[SSAValue, Window], SSAValue, SSAValue]
+Recipe = Generator[tuple[SSAValue, Window], SSAValue, SSAValue]
 
 
 class NoSuchPiece(Exception):
@@ -68,12 +68,14 @@ class Pieces:
 
     def access(self, op: Operation, window: Window) -> Operation:
         """A store or an atomic, for the elements in `window`."""
-        view = self._follow(self._view(view_of(op), window))
-        return changed_access(
-            self.b.located(op), op, view, [self.of(value, window) for value in op.operands[1:]]
-        )
+        b = self._builder_for(op)
+        view = self._follow(self._view(b, view_of(op), window))
+        return changed_access(b, op, view, [self.of(value, window) for value in op.operands[1:]])
 
-    def _follow(self, recipe: _Recipe) -> SSAValue:
+    def _builder_for(self, op: Operation) -> TileBuilder:
+        return self.b.located(op)
+
+    def _follow(self, recipe: Recipe) -> SSAValue:
         """Recipes call one another through this loop, as a chain of ops may be longer than Python's stack."""
         stack = [recipe]
         piece = None
@@ -87,7 +89,7 @@ class Pieces:
         assert piece is not None
         return piece
 
-    def _one(self, value: SSAValue, window: Window) -> _Recipe:
+    def _one(self, value: SSAValue, window: Window) -> Recipe:
         if (value, window) not in self.known:
             is_whole = window == whole(value)
             if self._is_unavailable(value) or (_is_cheap(value) and not is_whole):
@@ -106,15 +108,15 @@ class Pieces:
             pieces.append((yield value, own))
         return pieces
 
-    def _index(self, entry: Index) -> _Recipe:
-        return self.b.index(entry) if isinstance(entry, int) else (yield entry, ())
+    def _index(self, b: TileBuilder, entry: Index) -> Recipe:
+        return b.index(entry) if isinstance(entry, int) else (yield entry, ())
 
-    def _compute(self, value: SSAValue, window: Window) -> _Recipe:
+    def _compute(self, value: SSAValue, window: Window) -> Recipe:
         op = value.owner
         sizes = sizes_of(window)
         if not isinstance(op, Operation):
             raise NoSuchPiece
-        b = self.b.located(op)
+        b = self._builder_for(op)
         if not window:
             return (yield from self._copy(op, value, window))
         if isinstance(op, arith.ConstantOp) and (number := arith.constant_value(value)) is not None:
@@ -125,7 +127,7 @@ class Pieces:
         if is_elementwise(op):
             return with_shape(b, op, (yield from self._each(op.operands, window)), sizes)
         if isinstance(op, tts.ReadOp):
-            view = yield from self._view(view_of(op), window)
+            view = yield from self._view(b, view_of(op), window)
             return changed_access(b, op, view, (yield from self._each(op.operands[1:], window))).results[0]
         if isinstance(op, tt.DotOp):
             left = yield op.a, (window[0], whole(op.a)[1])
@@ -141,19 +143,20 @@ class Pieces:
             return (yield from self._moved(b, op, window))
         return (yield from self._copy(op, value, window))
 
-    def _copy(self, op: Operation, value: SSAValue, window: Window) -> _Recipe:
+    def _copy(self, op: Operation, value: SSAValue, window: Window) -> Recipe:
         """Compute all of `value`, and cut the window out."""
+        b = self._builder_for(op)
         if (value, whole(value)) not in self.known:
             mapping: dict[SSAValue, SSAValue] = {}
             for each in (op, *operations(op)):
                 for operand in each.operands:
                     if not op.is_ancestor(operand.owner):
                         mapping[operand] = yield operand, whole(operand)
-            twin = self.b.located(op).insert(op.clone(mapping))
+            twin = b.insert(op.clone(mapping))
             self.known.update({(old, whole(old)): new for old, new in zip(op.results, twin.results)})
-        return sliced(self.b, self.known[value, whole(value)], starts_of(window), sizes_of(window))
+        return sliced(b, self.known[value, whole(value)], starts_of(window), sizes_of(window))
 
-    def _moved(self, b: TileBuilder, op: Operation, window: Window) -> _Recipe:
+    def _moved(self, b: TileBuilder, op: Operation, window: Window) -> Recipe:
         source = op.operands[0]
         sizes = sizes_of(window)
         sources = axis_sources(op) or []
@@ -167,7 +170,7 @@ class Pieces:
             assert isinstance(step, int)
             first, count = Span(0, 1) if followed is None else window[followed]
             if (start, step) != (0, 1):
-                first = b.add((yield from self._index(start)), b.mul(b.index(first), step))
+                first = b.add((yield from self._index(b, start)), b.mul(b.index(first), step))
             spans.append(Span(first, (count - 1) * step + 1))
             steps.append(step)
         piece = yield source, tuple(spans)
@@ -178,18 +181,17 @@ class Pieces:
             piece = sliced(b, piece, [0] * len(spans), counts, steps)
         return b.broadcast(piece, sizes) if isinstance(op, tt.BroadcastOp) else b.reshape(piece, sizes)
 
-    def _view(self, view: tts.ViewOp, window: Window) -> _Recipe:
-        b = self.b
-        offset = yield from self._index(view.offset)
+    def _view(self, b: TileBuilder, view: tts.ViewOp, window: Window) -> Recipe:
+        offset = yield from self._index(b, view.offset)
         lists: dict[str, list[Index]] = {"strides": [], "lower": [], "upper": []}
         for axis, (start, size) in enumerate(window):
-            stride = yield from self._index(view.strides[axis])
+            stride = yield from self._index(b, view.strides[axis])
             offset = b.add(offset, b.mul(b.index(start), stride))
             lists["strides"].append(view.strides[axis] if isinstance(view.strides[axis], int) else stride)
             for name, outermost, limit in (("lower", 0, 0), ("upper", view.shape[axis], size)):
                 bound = getattr(view, name)[axis]
                 if bound != outermost:
-                    bound = b.sub((yield from self._index(bound)), b.index(start))
+                    bound = b.sub((yield from self._index(b, bound)), b.index(start))
                     lists[name].append(b.binary(arith.MinSIOp, b.binary(arith.MaxSIOp, bound, 0), size))
                 else:
                     lists[name].append(limit)

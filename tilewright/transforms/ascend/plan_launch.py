@@ -26,15 +26,15 @@ def _largest_transfer(cube: tt.FuncOp, direction: int) -> int:
     return max((prod(shape_of(type)) * pto.byte_width(element_of(type)) for type in types), default=0)
 
 
-def _plan_pipes(module: ModuleOp, cube: tt.FuncOp, words: int) -> int:
+def _plan_pipes(module: ModuleOp, cube: tt.FuncOp, words: int, is_shared: bool) -> int:
     """`words` of the workspace are taken. Gives how many are, with the slots of the pipes."""
     is_a3 = pto.arch_of(module) == "a3"
     for direction, name in ascend.PIPES.items():
         if size := _largest_transfer(cube, direction):
             # On a3 both vector cores push, and would write over each other unless each had half of a slot.
             is_halved = is_a3 and direction == pto.VECTOR_TO_CUBE
-            slot_size = 2 * size if is_halved else size
-            split = pto.SPLIT_ROWS if is_halved else pto.NO_SPLIT
+            slot_size = 2 * size if is_halved and not is_shared else size
+            split = pto.SPLIT_ROWS if is_halved or is_shared else pto.NO_SPLIT
             ascend.record(module, name, ascend.Pipe(_SLOTS, slot_size, split, words))
             words += workspace_words(_SLOTS * slot_size) if is_a3 else 0
     return words
@@ -62,7 +62,12 @@ class PlanLaunchPass(ModulePass):
         spills = ascend.recorded(first, ascend.WORKSPACE, ascend.WorkspaceSize)
         words = spills.words if spills else 0
         if "cube" in functions:
-            words = _plan_pipes(op, functions["cube"], words)
+            words = _plan_pipes(
+                op,
+                functions["cube"],
+                words,
+                any(ascend.SHARED in each.attributes for each in functions.values()),
+            )
         derived = ascend.recorded(op, ascend.DERIVED_ARGUMENTS, ascend.DerivedArguments)
         sources = derived.sources if derived else ()
         group_size = first.attributes.get(SIZE_TAG)
@@ -71,7 +76,9 @@ class PlanLaunchPass(ModulePass):
             cores=cores,
             kernel_arguments=len(first.body.block.args) - len(sources) - bool(spills),
             derived_from=sources,
-            group_size=group_size.value.data if isinstance(group_size, IntegerAttr) else 1,
+            group_size=group_size.value.data
+            if isinstance(group_size, IntegerAttr)
+            else ascend.batch_size(first),
             most_blocks=1 if is_serial else Contract.blocks_at_once(pto.arch_of(op), cores),
             workspace_bytes=words * WORD.size,
         )

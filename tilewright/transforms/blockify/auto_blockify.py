@@ -22,7 +22,7 @@ from tilewright.rewriting.edits import pass_on_attributes
 from tilewright.rewriting.patterns import Rewritten
 from tilewright.syntax.diagnostics import source_position
 from tilewright.transforms.blockify.batch import packed_results
-from tilewright.transforms.blockify.grid_segments import Segment, open_segment
+from tilewright.transforms.blockify.grid_segments import Segment, SegmentOpener, open_segment
 from tilewright.transforms.blockify.predication import predicate
 from tilewright.transforms.blockify.programs import Programs
 from tilewright.transforms.blockify.quotients import cut_at_quotients
@@ -64,7 +64,7 @@ class AutoBlockifyPass(ModulePass):
             return
         run_passes(op, [StructureControlFlowPass(), InlinePass(), RaisePointersPass()])
         clean_up(op)
-        apply_patterns(op, _open_batch.given(size=size, remarks=True))
+        apply_patterns(op, open_batch.given(size=size, remarks=True))
         apply_patterns(op, widening_patterns(size))
         clean_up(op)
 
@@ -72,7 +72,7 @@ class AutoBlockifyPass(ModulePass):
 def blockify_patterns(size: int) -> PatternSet:
     """To be applied repeatedly, to kernels with plain pointers, structured control flow and no calls."""
     _require_size(size)
-    return PatternSet(_open_batch.given(size=size), widening_patterns(size)) if size > 1 else PatternSet()
+    return PatternSet(open_batch.given(size=size), widening_patterns(size)) if size > 1 else PatternSet()
 
 
 def _require_size(size: int) -> None:
@@ -80,7 +80,7 @@ def _require_size(size: int) -> None:
         raise CompileError(f"auto-blockify-size must be from 1 to {MAX_TILE_ELEMENTS}, not {size}")
 
 
-def _obstacle(function: tt.FuncOp) -> tuple[Operation, str] | None:
+def obstacle_to_batching(function: tt.FuncOp) -> tuple[Operation, str] | None:
     """The op that keeps `function` from being batched, and why it does."""
     if SIZE_TAG in function.attributes:
         return function, "it is batched already"
@@ -120,11 +120,17 @@ def _widen_id(b: TileBuilder, read: tt.GetProgramIdOp, segment: Segment, size: i
 
 
 @rewrites(tt.FuncOp)
-def _open_batch(b: TileBuilder, function: tt.FuncOp, size: int, remarks: bool = False) -> Rewritten:
+def open_batch(
+    b: TileBuilder,
+    function: tt.FuncOp,
+    size: int,
+    remarks: bool = False,
+    segments: SegmentOpener = open_segment,
+) -> Rewritten:
     """Put the body into the loop over segments, predicate it, and widen its ids. The patterns do the rest."""
     if not function.body.blocks:
         return None
-    if (obstacle := _obstacle(function)) is not None:
+    if (obstacle := obstacle_to_batching(function)) is not None:
         if remarks:
             _remark(function, *obstacle)
         return None
@@ -132,7 +138,7 @@ def _open_batch(b: TileBuilder, function: tt.FuncOp, size: int, remarks: bool = 
     reads = _read_ids_first(b, function)
     # The loops grow in a block of their own, so that the analyses see the kernel alone.
     loops = Block()
-    inside, segment = open_segment(b.at_end(loops), {read.axis_number for read in reads}, size)
+    inside, segment = segments(b.at_end(loops), {read.axis_number for read in reads}, size)
     inside, segment = cut_at_quotients(inside, segment, find_id_splits(function), size)
     live = inside.compare("slt", inside.arange(size), inside.splat(segment.length, (size,)))
     predicate(b, body, Programs(size, segment, varying_values(function), live))

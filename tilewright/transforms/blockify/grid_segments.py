@@ -30,6 +30,9 @@ class Segment:
         return b.add(self.first[axis], b.mul(number, self.step[axis]))
 
 
+SegmentOpener = Callable[[TileBuilder, Collection[int], int], tuple[TileBuilder, Segment]]
+
+
 def open_segment(b: TileBuilder, axes: Collection[int], size: int) -> tuple[TileBuilder, Segment]:
     """Build the loops over the segments of this program's group, for a kernel that reads the ids on `axes`.
 

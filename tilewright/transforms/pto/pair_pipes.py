@@ -93,7 +93,7 @@ def _check_buffers(end: pto.PipeInitOp, reserved: ReservedBuffers) -> None:
             raise error_at(
                 end, f"delivers to {space} memory, but {buffer.buffer_name} is in {buffer.space.data}"
             )
-        if buffer and buffer.size.value.data < end.local_slots * slot_size:
+        if buffer and buffer.size.value.data < end.local_bytes(direction):
             raise error_at(
                 end,
                 f"needs {end.local_slots} slots of {slot_size} bytes, but {buffer.buffer_name}, at "
