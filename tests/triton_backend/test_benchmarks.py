@@ -42,6 +42,15 @@ def test_the_summary_caps_each_ratio_to_the_faster_peer():
     assert summary(rows).endswith("geometric mean 1.50x, lowest 0.75x (slow).")
 
 
+@pytest.mark.slow(keep=1)
+@pytest.mark.parametrize("name", ["softmax", "swiglu", "layer_norm", "attention_64x64x512"])
+def test_ascend_kernels_stay_near_the_hand_written_ones(name, tmp_path):
+    """The cycles come from a model, and so are the same in every run."""
+    from ascend_cycles import row
+
+    assert float(row(name, tmp_path).split("|")[-2]) <= 1.3
+
+
 @pytest.mark.parametrize("script", ["speed", "matmul_peak", "models", "compile_time"])
 def test_a_script_gives_its_usage(script, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [script, "--help"])
