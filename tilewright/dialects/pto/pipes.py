@@ -32,7 +32,7 @@ from tilewright.dialects.pto.attributes import AddressSpaceAttr
 from tilewright.dialects.pto.indexed import POINTER
 from tilewright.dialects.pto.instruction import TILE, Instruction, parse_operand_group, print_with_type
 from tilewright.dialects.pto.rules import located
-from tilewright.dialects.pto.target import core_kind
+from tilewright.dialects.pto.target import HALF_SLOT_ATTRIBUTE, core_kind
 from tilewright.dialects.pto.types import PipeType, space_of
 
 # The bits of `dir_mask`.
@@ -136,11 +136,9 @@ class PipeInitOp(PipeEndOp):
         return self.slot_num.value.data
 
     def local_bytes(self, direction: int) -> int:
-        """What the consumer needs for its slots. Of a split tile, a3 brings a vector core only its half."""
+        """What the consumer needs for its slots."""
         size = self.slot_size.value.data
-        is_halved = (
-            direction == CUBE_TO_VECTOR and self.slot_buffer and self.nosplit == BoolAttr.from_bool(False)
-        )
+        is_halved = direction == CUBE_TO_VECTOR and HALF_SLOT_ATTRIBUTE in self.attributes
         return self.local_slots * size - (size // 2 if is_halved else 0)
 
     def verify_(self) -> None:

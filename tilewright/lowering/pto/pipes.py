@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import BoolAttr
+from xdsl.dialects.builtin import BoolAttr, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 
 from tilewright.dialects import ascend, pto
@@ -44,8 +44,9 @@ def open_pipe(
     """`receiver` names the function at the receiving end."""
     name, space = ("c2v", "vec") if direction == pto.CUBE_TO_VECTOR else ("v2c", "mat")
     local_slots = pipe.slots if code.arch == "a5" else 1
+    is_halved = space == "vec" and pipe.split != pto.NO_SPLIT
     if (core == "vector") == (space == "vec"):
-        share = pipe.slot_size // 2 if space == "vec" and pipe.split else pipe.slot_size
+        share = pipe.slot_size // 2 if is_halved else pipe.slot_size
         address = code.value(pto.ReserveBufferOp(f"{name}_fifo", local_slots * share, space))
     else:
         address = code.value(pto.ImportReservedBufferOp(f"{name}_fifo", receiver))
@@ -56,5 +57,7 @@ def open_pipe(
         slots = code.value(pto.AddPtrOp(workspace, code.index(pipe.start))) if pipe.start else workspace
         end = pto.InitializeL2G2LPipeOp(direction, pipe.slot_size, pipe.slots, local_slots, slots, address)
     end.properties["nosplit"] = BoolAttr.from_bool(pipe.split == pto.NO_SPLIT)
+    if is_halved:
+        end.attributes[pto.HALF_SLOT_ATTRIBUTE] = UnitAttr()
     end.pipe.name_hint = name
     return PipeEnd(code, code.value(end), pipe.split, has_idle_core and pipe.split == pto.SPLIT_ROWS)
