@@ -6,6 +6,8 @@ Needs torch and Triton, and a C++ compiler for Inductor. Exits with an error if 
 import argparse
 import functools
 import statistics
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import speed_probes as probes
@@ -32,9 +34,21 @@ def choose(which: str, patterns: list[str]) -> dict[str, list[Benchmark]]:
     return {title: benchmarks for title, benchmarks in chosen.items() if benchmarks}
 
 
+def is_right(benchmark: Benchmark, way: Callable) -> bool:
+    """torch's `int8` product is not, where it is held to AVX2."""
+    try:
+        benchmark.check(way(*benchmark.inputs()), benchmark.expected())
+    except AssertionError:
+        print(
+            f"One of torch's ways for {benchmark.name} gives wrong values, and is left out.", file=sys.stderr
+        )
+        return False
+    return True
+
+
 def measure(benchmark: Benchmark, with_inductor: bool, rounds: int) -> Row:
     """Where torch has several ways, eager and Inductor are each given their fastest."""
-    eager = [benchmark.with_torch, *benchmark.alternatives]
+    eager = [benchmark.with_torch, *filter(functools.partial(is_right, benchmark), benchmark.alternatives)]
     torch.compiler.reset()
     inductor = [torch.compile(way, fullgraph=True, dynamic=False) for way in eager] if with_inductor else []
     inputs = benchmark.inputs()

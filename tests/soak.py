@@ -42,14 +42,14 @@ def trial(kind, seed):
     return launch.text, setting, (compare_engines, launch, engine)
 
 
-def soak(folder, counts):
+def soak(folder, counts, first=0):
     """The setting and the outcome of each kind and seed that `folder` has seen."""
     with (folder / "log.jsonl").open("a+", buffering=1) as log, closing(Sandbox()) as sandbox:
         log.seek(0)
         seen = {(kind, seed): tuple(result) for kind, seed, *result in map(json.loads, log)}
-        wanted = [(kind, seed) for kind in KINDS for seed in range(counts[kind])]
+        wanted = [(kind, seed) for kind in KINDS for seed in range(first, first + counts[kind])]
         # The kinds advance together, so that a short run has its share of each.
-        for kind, seed in sorted(wanted, key=lambda pair: pair[1] / counts[pair[0]]):
+        for kind, seed in sorted(wanted, key=lambda pair: (pair[1] - first) / counts[pair[0]]):
             if (kind, seed) in seen and seen[kind, seed][1] != "fault":
                 continue
             text, setting, call = trial(kind, seed)
@@ -69,9 +69,10 @@ def main():
     parser.add_argument("folder", type=Path)
     for kind in KINDS:
         parser.add_argument(f"--{kind}", type=int, default=0, metavar="COUNT")
+    parser.add_argument("--first", type=int, default=0, metavar="SEED", help="to share seeds among runs")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    seen = soak(options.folder, vars(options))
+    seen = soak(options.folder, vars(options), options.first)
     for row, count in sorted(Counter((kind, *result) for (kind, _), result in seen.items()).items()):
         print(f"{count:7} {': '.join(row)}")
     return any(outcome == "fault" for _, outcome in seen.values())

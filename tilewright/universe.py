@@ -49,6 +49,7 @@ PASSES = {
     "cpu-expand-atomics": "transforms.cpu.atomics:ExpandAtomicsPass",
     "cpu-memoize": "transforms.cpu.memoize:MemoizePass",
     "cpu-prefetch": "transforms.cpu.prefetch:PrefetchPass",
+    "cpu-unswitch-loops": "transforms.cpu.unswitch:UnswitchLoopsPass",
     "cpu-coalesce-loops": "transforms.cpu.coalesce:CoalesceLoopsPass",
     "cpu-vectorize": "transforms.cpu.vectorize:VectorizePass",
     "cpu-widen-fma": "transforms.cpu.fma:WidenFmaPass",

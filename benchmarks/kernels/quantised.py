@@ -159,10 +159,10 @@ BENCHMARKS = [
         "512 x 1024 x 1024",
         int8_inputs,
         int8_matmul,
-        lambda a, b, a_scale, b_scale: torch._int_mm(a, b) * a_scale * b_scale,
-        atol=0,
         # Exact at this depth, and faster where torch has no integer kernel for the processor.
-        alternatives=[lambda a, b, a_scale, b_scale: (a.float() @ b.float()) * a_scale * b_scale],
+        lambda a, b, a_scale, b_scale: (a.float() @ b.float()) * a_scale * b_scale,
+        atol=0,
+        alternatives=[lambda a, b, a_scale, b_scale: torch._int_mm(a, b) * a_scale * b_scale],
     ),
     Benchmark(
         "quantise_per_token",

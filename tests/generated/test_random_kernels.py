@@ -48,7 +48,8 @@ def test_upstream(sandbox, seed):
 
 
 @pytest.mark.slow
-def test_the_kernels_reach_every_native_optimisation():
+def test_the_kernels_reach_every_native_optimisation(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "128")
     unreached = {each.name for each in native.tile_passes() if each.name.startswith("cpu-")}
     unreached |= set(native.optimisations()) - {"cpu-outline"}
     draw = random.Random(0).choice

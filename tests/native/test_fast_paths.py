@@ -419,3 +419,8 @@ def test_tiny_programs_that_batching_would_change(obstacle):
         k.store(k.out + k.pid(), 1, k.pid() + k.n < 0)
     assert "cpu-batch-tiny-programs" not in changing_passes(k.text())
     assert_as_reference(k, [((20,), 2**31 - 5, 0)], by=None)
+
+
+def test_whole_tiles_and_edge_tiles_without_masked_loads(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "128")
+    assert_as_reference(tiled_product(), [((3, 2), n, 0) for n in (32, 40, 7)], by="cpu-unswitch-loops")

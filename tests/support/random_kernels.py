@@ -316,7 +316,7 @@ class Statements(Values):
         right = k.y + (across & 7) * 16 + right
 
         def factor(pointer):
-            loaded = k.load(pointer)
+            loaded = k.load(pointer, self.pick([None, k.arange(pointer.shape[1])[None, :] < k.n * 2]))
             return convert(loaded, "i8") if element == "i8" else convert(loaded % 8, element)
 
         def trip(i, total):

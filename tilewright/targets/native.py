@@ -52,6 +52,7 @@ from tilewright.transforms.cpu.transposes import (
     TransposeInRegistersPass,
     TurnAccessesPass,
 )
+from tilewright.transforms.cpu.unswitch import UnswitchLoopsPass
 from tilewright.transforms.cpu.vectorize import VectorizePass
 from tilewright.transforms.cpu.waits import ReportWaitsPass
 
@@ -89,6 +90,7 @@ def cpu_passes(processor: Processor, sharing: Sharing = ()) -> list[ModulePass]:
         ExpandAtomicsPass(),
         MemoizePass(),
         PrefetchPass(),
+        UnswitchLoopsPass(processor.masked_widths),
         CoalesceLoopsPass(),
         VectorizePass(processor.lanes, processor.masked_widths),
         numerics.SafeIntegersPass(),

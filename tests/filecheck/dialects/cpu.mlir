@@ -62,8 +62,8 @@ tt.func @loops(%tile: tensor<4x64xf32>, %n: index) {
 tt.func @tiles(%a: tensor<8x8xf32>, %n: index) {
   // CHECK: %turned = cpu.transpose %a {block = 8 : i64, order = array<i64: 1, 0>, shape = array<i64: 8, 8>} : tensor<8x8xf32>
   %turned = cpu.transpose %a {block = 8 : i64, order = array<i64: 1, 0>, shape = array<i64: 8, 8>} : tensor<8x8xf32>
-  // CHECK: %kept, %following = cpu.memoize %n {slots = 4 : i64} : tensor<8x8xf32>, index do {
-  %kept, %following = cpu.memoize %n {slots = 4 : i64} : tensor<8x8xf32>, index do {
+  // CHECK: %kept, %is_new = cpu.memoize %n {slots = 4 : i64} : tensor<8x8xf32>, i1 do {
+  %kept, %is_new = cpu.memoize %n {slots = 4 : i64} : tensor<8x8xf32>, i1 do {
     cpu.yield %turned
   }
   // CHECK: %product = cpu.matmul %a, %kept, %n, %n {block = array<i64: 8, 8>, kernel = "f32", panel = 8 : i64} : tensor<8x8xf32>

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import IndexType, IntegerType, TensorType, UnitAttr
+from xdsl.dialects.builtin import IndexType, IntegerType, TensorType, UnitAttr, i1
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -36,7 +36,8 @@ class LoopOp(CpuOp):
     The body takes an index for each axis, and then the tiles. `%out = %x` starts as `%x`; such outputs come
     first. In the others, an element that is not set has no value. With `lanes` the loop takes a block of that
     shape in each step, and its body ends in a `cpu.segment`. With `overruns` the last block of a row is
-    taken whole. An `outlined` loop is a function of its own.
+    taken whole. An `outlined` loop is a function of its own. With `switch %c` the loop has a copy for each
+    value of that `i1`.
     """
 
     name = "cpu.loop"
@@ -82,9 +83,14 @@ class LoopOp(CpuOp):
     def upper(self) -> list[Index]:
         return merged(self.static_upper, [value for value in self.operands if value.type == INDEX])
 
+    @property
+    def switch(self) -> list[SSAValue]:
+        """None or one."""
+        return [value for value in self.operands if value.type == i1]
+
     def set_upper(self, upper: Sequence[Index]) -> None:
         self.properties["static_upper"], dynamic = split(upper)
-        self.operands = [*self.initial, *dynamic]
+        self.operands = [*self.initial, *dynamic, *self.switch]
 
     @property
     def indices(self) -> Sequence[BlockArgument]:
@@ -123,6 +129,7 @@ class LoopOp(CpuOp):
             outputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_output)
         static, dynamic = split([bound for _, bound, _ in axes])
         operands = [*(start for _, start in outputs if start is not None), *dynamic]
+        operands += [parse_value(parser)] if parser.parse_optional_keyword("switch") else []
         op = cls.parse_rest(parser, operands, shape=array(size for *_, size in axes), static_upper=static)
         arguments = [index.resolve(INDEX) for index, *_ in axes]
         arguments += [output.resolve(type) for (output, _), type in zip(outputs, op.result_types)]
@@ -140,6 +147,8 @@ class LoopOp(CpuOp):
             if position < len(self.initial):
                 print_parts(printer, " = ", self.initial[position])
         printer.print_string(")" * bool(self.results))
+        for condition in self.switch:
+            print_parts(printer, " switch ", condition)
         self.print_rest(printer, "shape", "static_upper")
         printer.print_string(" do ")
         printer.print_region(self.body, print_entry_block_args=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Self
 
-from xdsl.dialects.builtin import IntAttr, IntegerAttr, StringAttr, TensorType, UnitAttr
+from xdsl.dialects.builtin import IntAttr, IntegerAttr, StringAttr, TensorType, UnitAttr, i1
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
@@ -168,7 +168,7 @@ class MemoizeOp(CpuOp):
     """The tile that its body yields, unless this thread has made it from the same keys in this launch.
 
     Up to `slots` tiles are kept, in a `table` at that offset of the arena. The result lies there, and
-    lasts until the op runs again. `following` is the address of the next slot, or zero if the tile is new.
+    lasts until the op runs again. `is_new` says whether the body ran.
     """
 
     name = "cpu.memoize"
@@ -177,7 +177,7 @@ class MemoizeOp(CpuOp):
     slots = prop_def(IntegerAttr)
     table = opt_prop_def(IntegerAttr)
     result = result_def(TensorType)
-    following = result_def(INDEX)
+    is_new = result_def(i1)
     body = region_def("single_block")
 
     def verify_(self) -> None:

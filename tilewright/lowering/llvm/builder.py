@@ -6,6 +6,7 @@ from functools import reduce
 
 from tilewright.lowering.llvm.function import Function
 from tilewright.lowering.llvm.values import (
+    TRUE,
     Condition,
     Index,
     Value,
@@ -174,7 +175,7 @@ class Builder(Function):
         return self.compare(predicate, lhs, rhs)
 
     def all_of(self, conditions: Iterable[Condition]) -> Condition:
-        unknown = [condition for condition in conditions if condition is not True]
+        unknown = [condition for condition in conditions if condition is not True and condition != TRUE]
         if False in unknown:
             return False
         return reduce(lambda lhs, rhs: self.binary("and", lhs, rhs), unknown) if unknown else True

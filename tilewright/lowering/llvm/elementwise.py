@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation
 from tilewright.dialects import tt
 from tilewright.dialects.shapes import element_of
 from tilewright.lowering.llvm.builder import Builder
-from tilewright.lowering.llvm.values import FALSE, Value, bytes_of, constant
+from tilewright.lowering.llvm.values import FALSE, TRUE, Value, bytes_of, constant
 from tilewright.syntax.diagnostics import error_at
 
 Rule = Callable[[Builder, Any, Sequence[Value]], Value]
@@ -114,7 +114,7 @@ RULES: dict[str, Rule] = {
     **_family(
         _instruction, "arith", "addi:add subi:sub muli:mul divsi:sdiv divui:udiv remsi:srem remui:urem"
     ),
-    **_family(_instruction, "arith", "andi:and ori:or xori:xor shli:shl shrsi:ashr shrui:lshr"),
+    **_family(_instruction, "arith", "andi:and xori:xor shli:shl shrsi:ashr shrui:lshr"),
     **_family(_instruction, "arith", "addf:fadd subf:fsub mulf:fmul divf:fdiv remf:frem"),
     **_family(_intrinsic, "arith", "minsi:smin maxsi:smax minui:umin maxui:umax"),
     **_family(_intrinsic, "arith", "minnumf:minnum maxnumf:maxnum minimumf:minimum maximumf:maximum"),
@@ -130,6 +130,7 @@ RULES: dict[str, Rule] = {
     "arith.floordivsi": partial(_rounded_division, False),
     "arith.ceildivsi": partial(_rounded_division, True),
     "arith.ceildivui": partial(_rounded_division, True),
+    "arith.ori": lambda code, op, x: TRUE if TRUE in x else code.binary("or", *x),
     "arith.negf": lambda code, op, x: code.pure(f"fneg {x[0]}", x[0].element, x[0].lanes, x[0]),
     "arith.cmpi": lambda code, op, x: code.compare(op.predicate_name, x[0], x[1]),
     "arith.cmpf": lambda code, op, x: code.compare(op.predicate_name, x[0], x[1], "fcmp"),

@@ -15,7 +15,16 @@ from tilewright.lowering.llvm.accesses import ONE_ELEMENT, Step, emit_step, keep
 from tilewright.lowering.llvm.builder import Variable
 from tilewright.lowering.llvm.elementwise import llvm_element
 from tilewright.lowering.llvm.emitter import ARENA, HOST, Emitter, emit
-from tilewright.lowering.llvm.values import Condition, Index, Value, bytes_of, constant, constants
+from tilewright.lowering.llvm.values import (
+    FALSE,
+    TRUE,
+    Condition,
+    Index,
+    Value,
+    bytes_of,
+    constant,
+    constants,
+)
 
 
 class _Running:
@@ -174,7 +183,18 @@ def _loop(op: cpu.LoopOp, emitter: Emitter) -> None:
     if op.outlined:
         _call_outlined(op, emitter)
     else:
+        _emit_copies(op, emitter)
+
+
+def _emit_copies(op: cpu.LoopOp, emitter: Emitter) -> None:
+    if not op.switch:
         _Loop(op, emitter).emit()
+    for switch in op.switch:
+        condition = emitter.value(switch)
+        for holds in emitter.code.branches(condition):
+            emitter.values[switch] = TRUE if holds else FALSE
+            _Loop(op, emitter).emit()
+        emitter.values[switch] = condition
 
 
 def _call_outlined(op: cpu.LoopOp, caller: Emitter) -> None:
@@ -183,13 +203,13 @@ def _call_outlined(op: cpu.LoopOp, caller: Emitter) -> None:
     arguments = [Value("%arguments", "ptr"), ARENA, HOST]
     parameters = list(arguments)
     bounds = [bound for bound in op.upper if isinstance(bound, SSAValue)]
-    for value in dict.fromkeys([*captured_values(op), *bounds, *op.outputs]):
+    for value in dict.fromkeys([*captured_values(op), *bounds, *op.switch, *op.outputs]):
         given = callee.values[value] = caller.value(value)
         if not isinstance(value.owner, arith.ConstantOp):
             callee.values[value] = Value(f"%a{len(arguments)}", given.element)
             arguments.append(given)
             parameters.append(callee.values[value])
-    _Loop(op, callee).emit()
+    _emit_copies(op, callee)
     text = f"({', '.join(map(str, parameters))}) noinline #0 {{\n{callee.code.body()}\n  ret i32 0\n}}\n"
     symbol = caller.module.outlined.setdefault(text, f"loop.{len(caller.module.outlined)}")
     call = f"call fastcc i32 @{symbol}({', '.join(map(str, arguments))})"

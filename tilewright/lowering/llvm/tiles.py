@@ -152,8 +152,7 @@ def _memoize(op: cpu.MemoizeOp, emitter: Emitter) -> None:
         Lookup(len(op.keys)), [state, code.offset(ARENA, op.table.value.data), keys, *sizes], "i64"
     )
     address = code.cast("inttoptr", code.binary("and", found, -2), "ptr")
-    is_new = code.cast("trunc", found, "i1")
-    emitter.values[op.following] = code.select(is_new, 0, code.binary("add", found, table.tile_bytes))
+    is_new = emitter.values[op.is_new] = code.cast("trunc", found, "i1")
     with code.when(is_new):
         emitter.values[terminator(op.body.block).operands[0]] = address
         emitter.emit_ops(op.body.block)

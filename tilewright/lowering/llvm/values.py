@@ -31,6 +31,7 @@ Condition = Value | bool
 
 _FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
 FALSE = Value("false", "i1")
+TRUE = Value("true", "i1")
 
 
 def vector_type(element: str, lanes: int) -> str:

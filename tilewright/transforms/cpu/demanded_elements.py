@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tilewright.analysis.constants import literal
+from tilewright.analysis.cpu.bounds import bound_in
 from tilewright.analysis.cpu.layouts import lengths_of, row_major_strides, squeezed
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import is_flow, operations, slots
 from tilewright.analysis.reductions import combiner_of, identity_of
 from tilewright.dialects import cpu
-from tilewright.dialects.shapes import bit_width, has_axes, shape_of
-from tilewright.dialects.tts.index_lists import INDEX, Index
+from tilewright.dialects.shapes import has_axes, shape_of
+from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.edits import erase, replace_op
@@ -65,19 +65,6 @@ def _whole(lengths: Iterable[int]) -> Demand:
 
 def _joined(first: Demand, second: Demand, lengths: Sequence[int]) -> Demand:
     return [one.joined(other, length) for one, other, length in zip(first, second, lengths)]
-
-
-def _bound_in(loop: cpu.LoopOp, mask: SSAValue) -> tuple[int, Index] | None:
-    """The axis and the bound, if `mask` says that an index of `loop` is below one."""
-    op = mask.owner
-    if not isinstance(op, arith.CmpiOp) or op.predicate_name != "slt":
-        return None
-    index = op.operands[0]
-    while isinstance(cast := index.owner, arith.IndexCastOp) and bit_width(index.type) >= 32:
-        index = cast.operands[0]
-    bound = literal(op.operands[1])
-    is_outside = isinstance(bound, int) or (bound.type == INDEX and not loop.is_ancestor(bound.owner))
-    return (loop.indices.index(index), bound) if index in loop.indices and is_outside else None
 
 
 def _axes_of(loop: cpu.LoopOp, access: cpu.AccessOp) -> list[int] | None:
@@ -187,7 +174,7 @@ class _Demands:
             demands = (self._of_output(loop, tile) for tile in effect.outputs)
             reach[:-1] = reduce(lambda one, other: _joined(one, other, loop.shape), demands)
             masks = _padding_masks(effect)
-        for axis, bound in filter(None, (_bound_in(loop, mask) for mask in masks)):
+        for axis, bound in filter(None, (bound_in(loop, mask) for mask in masks)):
             if not isinstance(effect, cpu.ReduceOp) or axis == len(reach) - 1:
                 reach[axis] = Extent.up_to(max(bound, 0) if isinstance(bound, int) else bound)
         return reach
@@ -210,7 +197,7 @@ def _shorten(loop: cpu.LoopOp, extents: Demand) -> None:
     b = TileBuilder(loop)
     loop.set_upper([extent.build(b, size) for extent, size in zip(extents, loop.shape)])
     for op in list(loop.block.ops):
-        found = _bound_in(loop, op.results[0]) if isinstance(op, arith.CmpiOp) else None
+        found = bound_in(loop, op.results[0]) if isinstance(op, arith.CmpiOp) else None
         if found is None or not extents[found[0]].is_below(found[1]):
             continue
         mask = op.results[0]

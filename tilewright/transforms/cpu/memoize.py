@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tilewright.analysis.aliasing import Aliasing, may_overlap
@@ -13,7 +14,6 @@ from tilewright.analysis.flow import captured_values, operations
 from tilewright.dialects import cpu
 from tilewright.dialects.cpu.syntax import integer
 from tilewright.dialects.shapes import has_axes
-from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.rewriting import TileBuilder
 from tilewright.transforms.cpu.grid import program_of
 from tilewright.transforms.cpu.hoisting import Hoister
@@ -85,7 +85,7 @@ def _wrap(tile: SSAValue, body: list[Operation], keys: list[SSAValue], table_byt
     block = Block()
     slots = integer(max(min(table_bytes // size_in_bytes(tile.type), _MOST_SLOTS), 1))
     memo = cpu.MemoizeOp.create(
-        operands=keys, result_types=[tile.type, INDEX], properties={"slots": slots}, regions=[Region(block)]
+        operands=keys, result_types=[tile.type, i1], properties={"slots": slots}, regions=[Region(block)]
     )
     tile.replace_all_uses_with(b.insert(memo).result)
     for op in body:

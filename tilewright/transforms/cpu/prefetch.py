@@ -9,7 +9,7 @@ from typing import TypeGuard
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from tilewright.analysis.cpu.layouts import element_bytes, size_in_bytes
+from tilewright.analysis.cpu.layouts import element_bytes
 from tilewright.analysis.cpu.vector_shapes import weight_of
 from tilewright.analysis.flow import dependents, operations
 from tilewright.dialects import cpu, tt
@@ -26,7 +26,6 @@ from tilewright.transforms.cpu.kernel_pass import KernelPass
 _TILE_BYTES = range(256, (256 << 10) + 1)
 _MOST_ACCESSES_PER_BLOCK = 12
 _DENSE_STRIDES = (1, 2, 3, 4)
-_SLOT_ROW_BYTES = 256
 _FEWEST_ROWS_TO_HOST = 32
 
 
@@ -123,20 +122,9 @@ def _in_matmul(stream: _Stream, host: cpu.MatmulOp, is_earlier: bool) -> None:
     rows, columns = map(b.index, stream.loop.upper)
     if isinstance(memo := stream.place, cpu.MemoizeOp) and not is_earlier:
         # After a tile that was kept, the next is likely to have been kept too.
-        rows = b.select(b.compare("eq", memo.following, 0), rows, 0)
-    _add_rows(b, host, start, rows, b.index_mul(stream.strides[0], stream.size), b.mul(columns, stream.size))
-
-
-def _add_rows(b: TileBuilder, host: cpu.MatmulOp, *region: Index) -> None:
+        rows = b.select(memo.is_new, rows, 0)
+    region = start, rows, b.index_mul(stream.strides[0], stream.size), b.mul(columns, stream.size)
     host.operands = [*host.operands, *map(b.index, region)]
-
-
-def _prefetch_next_slot(memo: cpu.MemoizeOp, host: cpu.MatmulOp) -> None:
-    b = TileBuilder(host)
-    rows = b.select(
-        b.compare("eq", memo.following, 0), 0, b.index(size_in_bytes(memo.result.type) // _SLOT_ROW_BYTES)
-    )
-    _add_rows(b, host, memo.following, rows, _SLOT_ROW_BYTES, _SLOT_ROW_BYTES)
 
 
 class _Block:
@@ -218,13 +206,9 @@ class PrefetchPass(KernelPass):
                 isinstance(op, cpu.LoadOp | cpu.StoreOp)
                 and isinstance(loop, cpu.LoopOp)
                 and (stream := _stream(op, loop))
+                and not all(hoister.is_available(index, grid) for index, _ in stream.corner)
             ):
-                if not all(hoister.is_available(index, grid) for index, _ in stream.corner):
-                    streams[stream.place.parent].append(stream)
-            elif _is_long_product(op):
-                for memo in {tile.owner: None for tile in (op.a, op.b)}:
-                    if isinstance(memo, cpu.MemoizeOp) and memo.parent is op.parent:
-                        _prefetch_next_slot(memo, op)
+                streams[stream.place.parent].append(stream)
         for block, found in streams.items():
             assert block is not None
             hosts = _Block(block, hoister)
