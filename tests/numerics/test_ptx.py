@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.corpus import FULL
 from support.elementwise import assert_within
-from support.engines import each_engine_and_upstream, load
+from support.engines import each_engine
 from support.ptx import CASES, data_for, kernel_text, width
+from support.upstream import load_upstream, needs_upstream
 
 import tilewright
 from tilewright.dtypes import DTYPES
@@ -52,10 +54,17 @@ def check(cases, kernel):
 
 
 @pytest.mark.slow(keep=2)
-@each_engine_and_upstream
+@each_engine
 @pytest.mark.parametrize("batch", range(len(BATCHES)))
 def test_instructions(batch, engine):
-    check(BATCHES[batch], load(kernel_text(BATCHES[batch]), engine))
+    check(BATCHES[batch], tilewright.load(kernel_text(BATCHES[batch]), engine))
+
+
+@pytest.mark.slow
+@needs_upstream
+@pytest.mark.parametrize("batch", range(len(BATCHES) if FULL else 1))
+def test_in_linalg(batch):
+    check(BATCHES[batch], load_upstream(kernel_text(BATCHES[batch])))
 
 
 @pytest.mark.slow
