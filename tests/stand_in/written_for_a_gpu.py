@@ -148,6 +148,9 @@ def test_torch_adds_narrow_floats_up_in_f32():
     assert y.dtype == torch.half and bias.grad.tolist() == [4100] * 8
     exact = x.double().T @ x.double()
     assert torch.allclose(torch.mm(x.T, x, out_dtype=torch.float32).double(), exact, rtol=1e-5, atol=1e-3)
+    total = torch.ones(8, 8, device="cuda")
+    torch.addmm(total, x.T, x, out_dtype=torch.float32, out=total)
+    assert torch.allclose(total.double(), exact + 1, rtol=1e-5, atol=1e-3)
     out = torch.empty(8, 8, device="cuda", dtype=torch.half)
     assert torch.matmul(x.T, x, out=out) is out and torch.allclose(out.double(), exact, rtol=1e-3, atol=1e-3)
 

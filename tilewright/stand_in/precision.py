@@ -52,6 +52,8 @@ def _widened(function: Function, arguments: tuple[Any, ...], keywords: dict[str,
         leaf.dtype for leaf in tree_leaves(inputs) if isinstance(leaf, Tensor) and leaf.is_floating_point()
     }
     out = keywords.get("out")
+    if result_type := keywords.get("out_dtype"):
+        return _stored(_in_f32(function, inputs).to(result_type), out)
     if torch.is_autocast_enabled("cpu") and out is None and dtypes and dtypes <= {*_NARROW, torch.float32}:
         if function not in _PRODUCTS:
             return _in_f32(function, inputs)
@@ -59,7 +61,10 @@ def _widened(function: Function, arguments: tuple[Any, ...], keywords: dict[str,
         inputs, dtypes = _converted(inputs, narrow), {narrow}
     if len(dtypes) != 1 or dtypes.isdisjoint(_NARROW) or not (function in _PRODUCTS or function in _NORMS):
         return function(*arguments, **keywords)
-    result = _in_f32(function, inputs).to(keywords.get("out_dtype") or dtypes.pop())
+    return _stored(_in_f32(function, inputs).to(dtypes.pop()), out)
+
+
+def _stored(result: Tensor, out: Tensor | None) -> Tensor:
     return result if out is None else out.resize_(result.shape).copy_(result)
 
 
