@@ -150,3 +150,15 @@ def test_a_pointer_passed_to_an_external_function():
     }"""
     with pytest.raises(tilewright.CompileError, match=r":2:.*can pass only numbers"):
         tilewright.compile(text)
+
+
+@each_engine
+@pytest.mark.parametrize(("wide", "narrow"), [(32, 8), (32, 16), (64, 32)])
+def test_a_truncated_row_that_ends_in_one_element(engine, wide, narrow):
+    """LLVM stores the one live lane of a truncating masked store at its width before the truncation."""
+    k = Sketch(x=f"*i{wide}", out=f"*i{narrow}")
+    columns = k.arange(64)
+    k.store(k.out + columns, k.load(k.x + columns).cast("arith.trunci", f"i{narrow}"), columns < 33)
+    out = np.full(64, -1, f"i{narrow // 8}")
+    tilewright.load(k.text(), engine)[1](np.arange(64, dtype=f"i{wide // 8}"), out)
+    assert out.tolist() == [*range(33), *[-1] * 31]

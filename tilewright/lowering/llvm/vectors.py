@@ -181,12 +181,27 @@ class Vectors:
                 self._store_masked(part, address, self._mask_in(window, mask))
         return None
 
+    def _hidden(self, mask: Value) -> Value:
+        """The same mask, which LLVM cannot fold to a constant.
+
+        With AVX-512 it merges a truncation into a masked store. If it then sees that one lane is on, it
+        stores that lane untruncated, over the next elements.
+        """
+        code = self._code
+        packed = code.pure(f"bitcast {mask} to i{mask.lanes}", f"i{mask.lanes}", 1, mask)
+        word = code.cast("zext", packed, "i64")
+        word = code.pure(f'call i64 asm "", "=r,0"({word})', "i64", 1, word)
+        packed = code.cast("trunc", word, packed.element)
+        return code.pure(f"bitcast {packed} to {mask.type}", "i1", mask.lanes, packed)
+
     def _store_masked(self, value: Value, address: Value, mask: Value) -> None:
         code = self._code
         if value.lanes == 1:
             with code.when(mask):
                 code.store(value, address)
         elif self._has_masks:
+            if value.element in ("i8", "i16", "i32") and 8 in self._emitter.processor.masked_widths:
+                mask = self._hidden(mask)
             code.call(f"llvm.masked.store.{overload(value.element, value.lanes)}.p0", [value, address, mask])
         else:
             for is_partial in code.branches(code.any_lane(constant(code.negate(mask)))):
