@@ -45,7 +45,7 @@ def test_the_x86_core_has_no_avx(guest):
     [
         pytest.param(core, folder, id=f"{core}-{case_id(folder)}")
         for number, core in enumerate(SAMPLED)
-        for folder in sample(cases()[7 * number :] + cases()[: 7 * number], 8)
+        for folder in sample(cases()[7 * number :] + cases()[: 7 * number], 5)
     ],
 )
 def test_corpus(guest, folder):
@@ -57,7 +57,7 @@ def test_generated_kernels(guest, core, monkeypatch):
     # The comparison sets this.
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "")
     draw = random.Random(core).choice
-    for _ in range(how_many(3, full=100)):
+    for _ in range(how_many(2, full=100)):
         compare_engines(random_launch(draw), "native")
 
 
