@@ -9,6 +9,9 @@ tt.func @programs(%position: index) {
   %step = cpu.forecast %position : index
   // CHECK: cpu.poll {work = 64 : i64}
   cpu.poll {work = 64 : i64}
+  // CHECK: cpu.wait %trips, %trips
+  %trips = arith.constant 3 : i64
+  cpu.wait %trips, %trips
   // CHECK: cpu.fence
   cpu.fence
   tt.return

@@ -214,15 +214,18 @@ def _read_far_apart(vectors: Vectors, lanes: _Lanes, places: list[int] | None, r
 @emit.register
 @emit_step.register
 def _prefetch(op: cpu.PrefetchOp, emitter: Emitter, step: Step = ONE_ELEMENT) -> None:
+    """Lanes that have indices of their own are taken to follow the first."""
+    code = emitter.code
     lanes = _Lanes(op, emitter, step)
-    if step.live is True and (places := lanes.places(1)) is not None:
-        first = (
-            lanes.first
-            if lanes.is_on is True
-            else emitter.code.select(lanes.is_on, lanes.first, zeros(emitter))
-        )
+    first, places = lanes.first, lanes.places(1)
+    if lanes.scattered:
+        first = code.offset(first, code.lane(lanes.distances(), 0))
+        size = bytes_of(llvm_element(op.unit, op))
+        places = list(range(0, step.lanes * size, size))
+    if step.live is True and places is not None:
+        first = first if lanes.is_on is True else code.select(lanes.is_on, first, zeros(emitter))
         for line in sorted({place // _LINE_BYTES for place in places}):
-            emitter.code.prefetch(emitter.code.offset(first, line * _LINE_BYTES))
+            code.prefetch(code.offset(first, line * _LINE_BYTES))
 
 
 @emit.register
