@@ -118,12 +118,12 @@ def _outer_products(op: cpu.MatmulOp, emitter: Emitter, kernel: MicroKernel) -> 
         code.store(emitter.value(value), code.offset(upcoming, 8 * position))
     # With more steps in a trip, LLVM loads so far ahead that it spills. A register of lanes holds four.
     unrolled = min(depth & -depth, 4 if emitter.processor.multiplies_by_lane else 2)
-    return Matmul(kernel.name, height, width, bool(op.transposed), unrolled), [
+    a_stride = word * (rows if op.transposed else depth)
+    return Matmul(kernel.name, height, width, bool(op.transposed), unrolled, a_stride), [
         upcoming,
         emitter.index(op.rows),
         emitter.index(op.columns),
         depth,
-        word * (rows if op.transposed else depth),
         word * panel,
         word * width * (depth if panel == width else 1),
         _element_bytes(op.result, op) * columns,

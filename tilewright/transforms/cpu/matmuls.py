@@ -19,7 +19,7 @@ from tilewright.transforms.cpu.kernel_pass import KernelPass
 from tilewright.transforms.cpu.transposes import is_turned, turned_back
 
 _MOST_ROWS = 8
-"""Each row of a block takes a general register for its address."""
+"""With more, the rows that are left over would be too many."""
 _WIDEST_PLAIN_ROW_BYTES = 256
 """The columns of a block in a wider `b` fall in too few sets of the cache."""
 _FEWEST_ROWS_TO_PACK_FOR = 32

@@ -72,9 +72,11 @@ class Matmul(Routine):
     width: int
     transposed: bool
     unrolled: int
+    a_stride: int
+    """As a constant, it lets one register address all the rows of a block."""
 
     def parameters(self) -> list[Value]:
-        numbers = "rows columns depth a_stride b_stride panel_stride c_stride accumulates regions"
+        numbers = "rows columns depth b_stride panel_stride c_stride accumulates regions"
         return [*named("ptr", "a b c upcoming"), *named("i64", numbers)]
 
     def write(self, code: Builder, processor: Processor) -> None:
@@ -137,7 +139,8 @@ class _Product:
             for key, total in totals.items():
                 start = code.load(places[key], self._sum, lanes) if accumulates else zero(self._sum, lanes)
                 total.set(code.binary("add", start, additions[key[1]]) if additions else start)
-        down, along = (word, given["a_stride"]) if self._routine.transposed else (given["a_stride"], word)
+        a_stride = self._routine.a_stride
+        down, along = (word, a_stride) if self._routine.transposed else (a_stride, word)
         starts = [code.offset(given["a"], code.mul(top, down), code.mul(down, row)) for row in range(height)]
         unrolled = self._routine.unrolled if height > 2 else 1
         with code.counted(0, given["depth"], unrolled) as first:
