@@ -2,8 +2,8 @@
 
     python benchmarks/first_call.py --other PATH/TO/bin/python
 
-Each call is in a new process, with an empty cache and then with the one that it left. Both Pythons need torch,
-Triton and flash-linear-attention. Importing those is not timed.
+Each call is in a new process, with an empty cache and then with the one that it left. Both Pythons need
+torch, Triton and flash-linear-attention. Importing those is not timed.
 """
 
 import argparse
