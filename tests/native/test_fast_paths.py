@@ -424,3 +424,23 @@ def test_tiny_programs_that_batching_would_change(obstacle):
 def test_whole_tiles_and_edge_tiles_without_masked_loads(monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_VECTOR_BITS", "128")
     assert_as_reference(tiled_product(), [((3, 2), n, 0) for n in (32, 40, 7)], by="cpu-unswitch-loops")
+
+
+def test_the_padding_of_a_single_column():
+    k = new_kernel()
+    row = k.arange(BLOCK)[:, None]
+    column = k.load(k.x + row * k.m, row < k.n, other=3) + k.pid()
+    k.store(k.out + k.pid() + k.arange(1), column.fold("addi", 0))
+    assert_as_reference(k, [((2,), n, 7) for n in ROW_LENGTHS], by="cpu-trim-padding")
+
+
+@pytest.mark.parametrize("width", [16, 32])
+def test_totals_of_short_rows(width):
+    k = new_kernel()
+    row, column = k.arange(8)[:, None], k.arange(width)[None, :]
+    tile = k.load(k.x + row * k.m + column, row < k.n, other=1)
+    k.store(
+        k.out + k.arange(width), tile.fold("addi", 0) + (tile * tile).fold("maxsi", 0), k.arange(width) < k.m
+    )
+    assert "in_registers" in tilewright.compile(k.text(), "cpu")
+    assert_as_reference(k, [((1,), n, m) for n in (0, 3, 8) for m in (70, 9)], by="cpu-vectorize")

@@ -1,12 +1,15 @@
 """Whether a loop can take several elements at once, and how many it should."""
 
+from math import prod
+from typing import cast
+
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.flow import dependents, operations
 from tilewright.analysis.kinds import is_elementwise
 from tilewright.analysis.reductions import combiner_of
 from tilewright.dialects import cpu, tt
-from tilewright.dialects.shapes import bit_width
+from tilewright.dialects.shapes import bit_width, shape_of
 from tilewright.dialects.upstream import arith
 
 _ON_VECTORS = (
@@ -15,6 +18,7 @@ _ON_VECTORS = (
 )
 _MATH_WEIGHT = 12
 _MOST_WEIGHT_TO_UNROLL = 10
+_MOST_WEIGHT_FOR_A_ROW = 24
 _MOST_WEIGHT_FOR_A_LINE = 24
 
 
@@ -55,6 +59,21 @@ def is_adjacent(access: cpu.AccessOp, index: SSAValue, loop: cpu.LoopOp) -> bool
     return (index, 1) in access.terms and _is_plain_in(access, index, dependents([index], within=loop))
 
 
+def row_totals(loop: cpu.LoopOp) -> list[int]:
+    """The positions of the outputs that are one whole row, which each row of `loop` reads and sets."""
+    if len(loop.shape) != 2:
+        return []
+    along_row = [(loop.indices[1], 1)]
+    return [
+        position
+        for position, output in enumerate(loop.outputs)
+        if position >= len(loop.initial)
+        and prod(shape_of(output.type)) == loop.shape[1]
+        and {type(use.operation) for use in output.uses} == {cpu.GetOp, cpu.SetOp}
+        and all(cast(cpu.AccessOp, use.operation).terms == along_row for use in output.uses)
+    ]
+
+
 def vector_shape(loop: cpu.LoopOp, lanes: int) -> tuple[int, ...] | None:
     """How many elements to take along each of the last axes. None to take them one by one."""
     ops = operations(loop)
@@ -71,6 +90,9 @@ def vector_shape(loop: cpu.LoopOp, lanes: int) -> tuple[int, ...] | None:
         return None
     if has_whole_vectors_only(loop):
         return (min(length & -length, lanes),) if length % 2 == 0 else None
+    is_one_step = length.bit_count() == 1 and lanes <= length <= 4 * lanes
+    if is_one_step and row_totals(loop) and sum(map(weight_of, ops)) <= _MOST_WEIGHT_FOR_A_ROW:
+        return (length,)
     lanes = _lanes_per_step(ops, length, lanes)
     block = [min(1 << (length - 1).bit_length(), lanes)]
     if not locks and not any(isinstance(op, cpu.ReduceOp | cpu.ScanOp) for op in ops):

@@ -37,7 +37,7 @@ class LoopOp(CpuOp):
     first. In the others, an element that is not set has no value. With `lanes` the loop takes a block of that
     shape in each step, and its body ends in a `cpu.segment`. With `overruns` the last block of a row is
     taken whole. An `outlined` loop is a function of its own. With `switch %c` the loop has a copy for each
-    value of that `i1`.
+    value of that `i1`. The outputs at the positions `in_registers` reach memory only when the loop ends.
     """
 
     name = "cpu.loop"
@@ -47,6 +47,7 @@ class LoopOp(CpuOp):
     static_upper = prop_def(STATIC_LIST)
     lanes_array = opt_prop_def(STATIC_LIST, prop_name="lanes")
     overruns = opt_prop_def(UnitAttr)
+    register_array = opt_prop_def(STATIC_LIST, prop_name="in_registers")
     outlined = opt_prop_def(UnitAttr)
     tiles = var_result_def(TensorType)
     body = region_def("single_block")
@@ -82,6 +83,11 @@ class LoopOp(CpuOp):
     @property
     def upper(self) -> list[Index]:
         return merged(self.static_upper, [value for value in self.operands if value.type == INDEX])
+
+    @property
+    def in_registers(self) -> list[BlockArgument]:
+        positions = numbers_of(self, "in_registers") if "in_registers" in self.properties else ()
+        return [output for position, output in enumerate(self.outputs) if position in positions]
 
     @property
     def switch(self) -> list[SSAValue]:

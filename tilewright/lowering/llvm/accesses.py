@@ -66,7 +66,7 @@ def emit_step(op: Operation, emitter: Emitter, step: Step) -> None:
     emit(op, emitter)
 
 
-def _held(element: str) -> str:
+def in_a_tile(element: str) -> str:
     """In a tile, an `i1` takes a byte."""
     return "i8" if element == "i1" else element
 
@@ -127,7 +127,7 @@ class _Lanes:
 def _get(op: cpu.GetOp, emitter: Emitter, step: Step = ONE_ELEMENT) -> None:
     element = llvm_element(op.result.type, op)
     lanes = _Lanes(op, emitter, step)
-    vectors = Vectors(emitter, _held(element), step.lanes)
+    vectors = Vectors(emitter, in_a_tile(element), step.lanes)
     if (places := lanes.places(bytes_of(element))) is None:
         held = vectors.gather(emitter.code.offset(lanes.first, lanes.distances()), step.live)
     else:
@@ -142,7 +142,7 @@ def _get(op: cpu.GetOp, emitter: Emitter, step: Step = ONE_ELEMENT) -> None:
 def _set(op: cpu.SetOp, emitter: Emitter, step: Step = ONE_ELEMENT) -> None:
     code = emitter.code
     value = emitter.value(op.values[0])
-    value = code.splat(code.cast("zext", value, _held(value.element)), step.lanes)
+    value = code.splat(code.cast("zext", value, in_a_tile(value.element)), step.lanes)
     lanes = _Lanes(op, emitter, Step(step.block, step.distance) if step.ends_row else step)
     places = lanes.places(bytes_of(value.element))
     with code.when(lanes.is_on):

@@ -1,7 +1,7 @@
 """The rule for `cpu.loop`: rows, their segments, and the whole and partial vectors of each."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from math import prod
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -9,9 +9,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from tilewright.analysis.flow import captured_values
 from tilewright.analysis.reductions import combiner_of, identity_of
 from tilewright.dialects import cpu
+from tilewright.dialects.shapes import shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm import elementwise
-from tilewright.lowering.llvm.accesses import ONE_ELEMENT, Step, emit_step, keeping_locks
+from tilewright.lowering.llvm.accesses import ONE_ELEMENT, Step, emit_step, in_a_tile, keeping_locks
 from tilewright.lowering.llvm.builder import Variable
 from tilewright.lowering.llvm.elementwise import llvm_element
 from tilewright.lowering.llvm.emitter import ARENA, HOST, Emitter, emit
@@ -24,6 +25,8 @@ from tilewright.lowering.llvm.values import (
     bytes_of,
     constant,
     constants,
+    vector_type,
+    zero,
 )
 
 
@@ -110,6 +113,8 @@ class _Loop:
         guarded = upper[:-1] if combining else upper
         with code.when(code.all_of(code.test("slt", 0, bound) for bound in guarded)), ExitStack() as stack:
             stack.enter_context(keeping_locks(op, self._emitter))
+            for output in op.in_registers:
+                stack.enter_context(self._in_registers(output))
             row: Index = 0
             for index, bound, size in zip(op.indices[: self._axis], upper, op.shape):
                 counter = stack.enter_context(code.counted(0, bound))
@@ -120,6 +125,18 @@ class _Loop:
                 self._emit_row(op.indices[self._axis], upper[self._axis])
             for running in self._running.values():
                 running.finish(row)
+
+    @contextmanager
+    def _in_registers(self, output: SSAValue) -> Iterator[None]:
+        """LLVM makes registers of a stack slot that is only taken whole."""
+        code, values = self._code, self._emitter.values
+        element, lanes = in_a_tile(llvm_element(output.type, self._op)), prod(shape_of(output.type))
+        home = values[output]
+        values[output] = code.stack_slot(vector_type(element, lanes))
+        code.store(zero(element, lanes), values[output])
+        yield
+        code.store(code.load(values[output], element, lanes), home)
+        values[output] = home
 
     def _emit_row(self, index: SSAValue, end: Index) -> None:
         code, values = self._code, self._emitter.values
@@ -152,10 +169,11 @@ class _Loop:
     def _emit_vectors(self, body: Block, start: Index, length: Index) -> None:
         code, block = self._code, self._block
         whole = length if self._op.overruns else code.fold("and", length, -block[0])
+        is_one_step = self._op.shape[self._axis] <= block[0]
         if whole != 0:
             with (
                 code.when(whole is length or code.test("slt", 0, whole)),
-                code.counted(0, whole, block[0]) as at,
+                code.counted(0, block[0] if is_one_step else whole, block[0]) as at,
             ):
                 self._emit_step(body, code.add(start, at), Step(block, at))
         if (rest := 0 if whole == length else code.fold("and", length, block[0] - 1)) != 0:
@@ -165,7 +183,8 @@ class _Loop:
                     "slt", places, rest if isinstance(rest, int) else code.resize(rest, "i32")
                 )
                 ends_row = start == 0 and self._op.shape[self._axis] % block[0] == 0
-                self._emit_step(body, code.add(start, whole), Step(block, whole, live, ends_row))
+                done = 0 if is_one_step else whole
+                self._emit_step(body, code.add(start, done), Step(block, done, live, ends_row))
 
     def _emit_step(self, body: Block, position: Index, step: Step) -> None:
         for op in body.ops:

@@ -1,6 +1,7 @@
 """Loading and storing the lanes of one vector, wherever they lie."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from tilewright.lowering.llvm.emitter import Emitter
@@ -148,7 +149,19 @@ class Vectors:
         bits = self._code.resize(self._code.reinterpret(mask, f"i{mask.lanes}"), "i64", "zext")
         self._emitter.call(MaskedCopy(f"i{8 * self._size}"), [target, source, bits])
 
+    def _if_any(self, mask: Condition) -> AbstractContextManager[None]:
+        """A gather or a scatter takes its time even with no lane on."""
+        return self._code.when(mask is True or self._code.any_lane(constant(mask, "i1")))
+
     def gather(self, addresses: Value, mask: Condition) -> Value:
+        if mask is True:
+            return self._gather(addresses, mask)
+        result = self._code.variable(zero(self._element, self._lanes))
+        with self._if_any(mask):
+            result.set(self._gather(addresses, mask))
+        return result.get()
+
+    def _gather(self, addresses: Value, mask: Condition) -> Value:
         code = self._code
         if not self._emitter.processor.gathers or self._size < 4:
             addresses = code.select(mask, addresses, zeros(self._emitter))
@@ -210,6 +223,10 @@ class Vectors:
                     self._copy(address, self._emitter.scratch, mask)
 
     def scatter(self, value: Value, addresses: Value, mask: Condition) -> None:
+        with self._if_any(mask):
+            self._scatter(value, addresses, mask)
+
+    def _scatter(self, value: Value, addresses: Value, mask: Condition) -> None:
         code = self._code
         if mask is not True and (not self._emitter.processor.gathers or self._size < 4):
             addresses = code.select(mask, addresses, self._emitter.scratch)

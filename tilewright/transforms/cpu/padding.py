@@ -1,8 +1,10 @@
 """Blocks are powers of two and data is not. Past the bounds of its loads, a row repeats one value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import permutations
+from math import prod
 
 from xdsl.dialects.builtin import i1, i32
 from xdsl.ir import Operation, SSAValue
@@ -63,41 +65,43 @@ class _Padding:
             lambda left, right: self._b.index_binary(arith.MaxSIOp, left, right), distinct or [self._length]
         )
 
-    def of(self, value: SSAValue) -> SSAValue:
-        """A scalar, or a tile whose last axis has one element."""
-        if not has_axes(value) or shape_of(value.type)[-1] == 1:
+    def of(self, value: SSAValue, axis: int) -> SSAValue:
+        """A scalar, or a tile with one element along `axis`. Any axes after that have one too."""
+        if not has_axes(value) or shape_of(value.type)[axis] == 1:
             return value
         if value not in self._known:
             if len(self._known) > _MOST_OPS or not isinstance(value.owner, Operation):
                 raise _NoPadding
             self._known[value] = value
-            self._known[value] = self._of_result(value, value.owner)
+            self._known[value] = self._of_result(value, value.owner, axis)
         return self._known[value]
 
-    def _of_result(self, value: SSAValue, op: Operation) -> SSAValue:
+    def _of_result(self, value: SSAValue, op: Operation, axis: int) -> SSAValue:
         b = self._b
         element = element_of(value.type)
         if (number := arith.constant_value(value)) is not None:
             return b.constant(number, element)
         if isinstance(op, tts.ReadOp):
-            self.loaded.append(view_of(op).upper[-1])
-            return self.of(op.other) if op.other else b.constant(0, element)
+            self.loaded.append(view_of(op).upper[axis])
+            return self.of(op.other, axis) if op.other else b.constant(0, element)
         if isinstance(op, tt.SplatOp | tt.BroadcastOp):
-            return self.of(op.src)
+            return self.of(op.src, axis)
         if isinstance(op, tt.ExpandDimsOp):
-            padding = self.of(op.src)
+            padding = self.of(op.src, axis - (op.axis.value.data < axis))
             return b.expand_dims(padding, op.axis.value.data) if has_axes(padding) else padding
-        if isinstance(op, arith.CmpiOp) and (settled := self._settled(op)) is not None:
+        if isinstance(op, arith.CmpiOp) and (settled := self._settled(op, axis)) is not None:
             return settled
         if not is_elementwise(op) or op.regions:
             raise _NoPadding
-        operands = [self.of(operand) for operand in op.operands]
-        shape = (*shape_of(value.type)[:-1], 1) if any(map(has_axes, operands)) else ()
+        operands = [self.of(operand, axis) for operand in op.operands]
+        shape = _shortened(shape_of(value.type), axis) if any(map(has_axes, operands)) else ()
         operands = [b.broadcast(operand, shape) for operand in operands]
         return b.located(op).make(op.__class__, operands, tile_type(shape, element), **op.properties)
 
-    def _settled(self, op: arith.CmpiOp) -> SSAValue | None:
+    def _settled(self, op: arith.CmpiOp, axis: int) -> SSAValue | None:
         """What `start + arange < bound` or its like gives from its turning point on."""
+        if axis != len(shape_of(op.result.type)) - 1:
+            return None
         counter, bounds = map(_along_rows, op.operands)
         start, bound = self._start_of(counter), self._scalar(bounds)
         if start is None or bound is None or op.predicate_name not in ("slt", "sle", "sge", "sgt"):
@@ -137,6 +141,10 @@ class _Padding:
         return number if isinstance(number := literal(tile), int) else None
 
 
+def _shortened(shape: Sequence[int], axis: int) -> tuple[int, ...]:
+    return (*shape[:axis], 1, *shape[axis + 1 :])
+
+
 def _along_rows(value: SSAValue) -> SSAValue:
     while isinstance(op := value.owner, tt.BroadcastOp | tt.ExpandDimsOp):
         if shape_of(op.src.type)[-1] != shape_of(op.result.type)[-1]:
@@ -148,25 +156,28 @@ def _along_rows(value: SSAValue) -> SSAValue:
 @rewrites(tt.ReduceOp)
 def _reduce_padding_once(b: TileBuilder, op: tt.ReduceOp) -> SSAValue | None:
     tile = op.srcs[0]
-    *rows, length = shape = shape_of(tile.type)
+    shape = shape_of(tile.type)
+    axis = op.axis.value.data
+    length = shape[axis]
+    rows = shape_of(op.results[0].type)
     combiner = combiner_of(op)
-    if combiner is None or op.axis.value.data != len(rows) or length < _SHORTEST_ROW:
+    if combiner is None or prod(shape[axis + 1 :]) != 1 or length < _SHORTEST_ROW:
         return None
     if isinstance(combiner, _COUNTING) and not isinstance(combiner, _SUMS):
         return None
     padding = _Padding(b, length)
     try:
-        rest = padding.of(tile)
+        rest = padding.of(tile, axis)
     except _NoPadding:
         return None
     if (start := padding.start()) == length:
         return None
     identity = identity_of(combiner)
     is_live = b.compare("slt", b.cast(b.arange(length), INDEX), b.splat(b.index(start), [length]))
-    is_live = b.broadcast(b.with_unit_axes(is_live, [*[1] * len(rows), length]), shape)
+    is_live = b.broadcast(b.with_unit_axes(is_live, [*[1] * axis, *shape[axis:]]), shape)
     total = b.insert(op.clone({tile: b.select(is_live, tile, identity)})).results[0]
     if has_axes(rest):
-        rest = b.reshape(b.broadcast(rest, [*rows, 1]), rows)
+        rest = b.reshape(b.broadcast(rest, _shortened(shape, axis)), rows)
     count = b.index(b.index_sub(length, start))
     if isinstance(combiner, _SUMS):
         rest = b.mul(rest, b.splat(b.cast(b.cast(count, i32), element_of(tile.type)), shape_of(rest.type)))

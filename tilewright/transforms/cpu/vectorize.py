@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import UnitAttr, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tilewright.analysis.constants import literal
-from tilewright.analysis.cpu.vector_shapes import has_whole_vectors_only, vector_shape
+from tilewright.analysis.cpu.vector_shapes import has_whole_vectors_only, row_totals, vector_shape
 from tilewright.analysis.flow import operands_behind, traced
 from tilewright.dialects import cpu, tt
 from tilewright.dialects.cpu.syntax import array
@@ -77,7 +77,7 @@ class _Vectorizer:
         block = self._loop.block
         return traced(values, lambda value: operands_behind(value) if value.owner.parent is block else ())
 
-    def run(self) -> None:
+    def run(self) -> cpu.SegmentOp:
         for op in self._ops:
             self._visit(op)
         if self._breaks:
@@ -90,6 +90,7 @@ class _Vectorizer:
         for op in self._ops:
             if isinstance(op, cpu.UnlockOp):
                 self._head.after(self._segment).move(op)
+        return self._segment
 
     def _visit(self, op: Operation) -> None:
         if isinstance(op, cpu.LockOp | cpu.UnlockOp):
@@ -274,7 +275,10 @@ def _vectorize(
     only_tiles = not any(
         isinstance(op, cpu.LoadOp | cpu.StoreOp | cpu.ReduceOp | tt.AssertOp) for op in loop.block.ops
     )
-    _Vectorizer(b, loop, block, masked_widths).run()
+    totals = row_totals(loop) if block == loop.shape[1:] else []
+    segment = _Vectorizer(b, loop, block, masked_widths).run()
+    if totals and segment.length is None:
+        loop.properties["in_registers"] = array(totals)
     loop.properties["lanes"] = array([*[1] * (len(loop.shape) - len(block)), *block])
     axis = -len(block)
     if only_tiles and loop.upper[axis] != loop.shape[axis] and loop.shape[axis] % block[0] == 0:
@@ -295,7 +299,7 @@ class VectorizePass(KernelPass):
                                                     %v = cpu.load %x[%id * 768, %0]
 
     What is the same in a whole segment is computed once, on scalars. Axes that are shorter than a vector
-    share one.
+    share one. The totals of a short row, which is taken in one step, stay in registers.
     """
 
     name = "cpu-vectorize"
