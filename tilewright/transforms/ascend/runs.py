@@ -161,18 +161,14 @@ def move_by_runs(b: TileBuilder, op: Operation) -> list[SSAValue] | None:
         values = b.reshape(op.operands[1], [size])
     is_live = b.reshape(live_elements(b, view) or b.constant(1, tile_type(view.shape, i1)), [size])
 
-    def test(b: TileBuilder, is_left: SSAValue, *others: SSAValue) -> Sequence[SSAValue]:
+    def test(b: TileBuilder, trips: SSAValue, is_left: SSAValue, *others: SSAValue) -> Sequence[SSAValue]:
         first = _first_where(b, is_left, size)
-        return [b.compare("slt", first, size), first, is_left, *others]
+        # Each trip moves an element. The count ends the loop on a cycle model that computes no values.
+        goes_on = b.compare("slt", b.binary(arith.MaxSIOp, first, trips), size)
+        return [goes_on, first, b.add(trips, 1), is_left, *others]
 
-    def move(
-        b: TileBuilder,
-        first: SSAValue,
-        is_left: SSAValue,
-        offset: SSAValue,
-        offsets: SSAValue,
-        values: SSAValue,
-    ) -> list[SSAValue]:
+    def move(b: TileBuilder, first: SSAValue, trips: SSAValue, *state: SSAValue) -> list[SSAValue]:
+        is_left, offset, offsets, values = state
         step = _element(b, offsets, first)
         offset = b.add(offset, b.cast(step, INDEX))
         offsets = b.sub(offsets, b.splat(step, (size,)))
@@ -183,9 +179,15 @@ def move_by_runs(b: TileBuilder, op: Operation) -> list[SSAValue] | None:
             values, is_done = _load(b, trip, values)
         else:
             is_done = _store(b, trip, values)
-        return [_both(b, is_left, _not(b, is_done)), offset, offsets, values]
+        return [trips, _both(b, is_left, _not(b, is_done)), offset, offsets, values]
 
-    carried = [is_live, b.index(view.offset), b.reshape(_offsets(b, view), [size]), values]
+    carried = [
+        b.constant(0, i32),
+        is_live,
+        b.index(view.offset),
+        b.reshape(_offsets(b, view), [size]),
+        values,
+    ]
     *_, loaded = while_loop(b, carried, test, move).results
     return [b.reshape(loaded, view.shape) for _ in op.results]
 
