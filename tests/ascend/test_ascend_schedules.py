@@ -5,7 +5,10 @@ import pytest
 from support.sketch import Sketch
 
 import tilewright
+from tilewright.analysis.pto.origins import Origins
 from tilewright.analysis.pto.scalar_loops import scalar_loops
+from tilewright.analysis.pto.views import stored_tile
+from tilewright.dialects import pto
 from tilewright.passes.runner import run_passes
 from tilewright.targets.ascend import ascend_passes
 from tilewright.targets.ascend_timing import TimedKernel
@@ -135,6 +138,16 @@ def test_integers_are_counted_spread_and_summed_with_no_scalar_loop(shape, axis)
     tilewright.load(k.text(), "ascend")[1](x, out)
     x[:, 0] = range(shape[0])
     assert np.array_equal(out, x.sum(axis))
+
+
+def test_folded_rows_are_not_moved_between_tiles_of_two_widths():
+    """The header of a3's `tmov` would not build."""
+    module = run_passes(tilewright.parse(rowwise(softmax)), ascend_passes())
+    assert any(isinstance(op, pto.SubsetOp) for op in module.walk())
+    origins = Origins(module)
+    for op in module.walk():
+        if isinstance(op, pto.TMovOp):
+            assert stored_tile(op.src, origins).shape == stored_tile(op.dst, origins).shape
 
 
 @pytest.mark.slow(keep=2)

@@ -14,7 +14,15 @@ from tilewright.dialects import pto, tt
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto.elementwise import is_number
-from tilewright.lowering.pto.tiles import VectorBuilder, combine_into, copy, retyped, trimmed, window
+from tilewright.lowering.pto.tiles import (
+    VectorBuilder,
+    combine_into,
+    copy,
+    emit_in_bands,
+    retyped,
+    trimmed,
+    window,
+)
 from tilewright.lowering.pto.vector import VectorLowering
 from tilewright.syntax.diagnostics import error_at
 
@@ -75,7 +83,9 @@ def _folded(v: VectorBuilder, how: _Reduction, tile: SSAValue, width: int) -> SS
         cols //= 2
         combine_into(code, how.of_two, *(window(code, tile, 0, start, (rows, cols)) for start in (0, cols)))
     result = VectorBuilder(code, room).new(element)
-    copy(code, *(window(code, each, 0, 0, (rows, room.width)) for each in (tile, result)))
+    source, target = (window(code, each, 0, 0, (rows, room.width)) for each in (tile, result))
+    # a3's `tmov` takes only tiles whose rows are equally far apart.
+    emit_in_bands(code, pto.TMulSOp, source, code.constant(1, element), target)
     return result
 
 
