@@ -45,9 +45,8 @@ EXP_B = "pto.texp ins(%b : !tile) outs(%b : !tile)"
     [
         ([LOAD], 279),
         ([EXP_A], 25 + 128),
-        # The second waits for the first: by a flag, and then by a barrier.
+        # The second waits for the first, by a flag.
         ([LOAD, EXP_A], 279 + 25 + 128),
-        ([EXP_A, EXP_A], 2 * (25 + 128)),
         # With nothing between them, pipes work at once, and a start-up is hidden.
         ([LOAD, EXP_B], 279),
         ([EXP_A, EXP_B], 25 + 2 * 128),

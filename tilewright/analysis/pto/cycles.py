@@ -2,7 +2,7 @@
 
 The rates are those that the vendor gives for one core of a3, and a5 is taken to be alike. A vector
 instruction works in repeats of 256 bytes, each row starting a new one. It also has a start-up time, which the
-instruction before it hides unless the pipe has been drained since.
+instruction before it hides unless that one's header ends by draining the pipe.
 """
 
 from collections.abc import Mapping
@@ -16,8 +16,9 @@ from tilewright.dialects import pto
 CYCLES_PER_MICROSECOND = 1850
 
 _START_UP = 25
-# What an arithmetic instruction on two tiles pays for a last repeat that is not full.
-_PARTIAL_REPEAT = 18
+# For a last repeat that is not full: what any instruction pays, and arithmetic on two tiles besides.
+_SETTING_A_MASK = 2
+_PARTIAL_REPEAT = 16
 _SCALAR_ACCESS = 4
 _SHORTEST_TRANSFER = 3
 _FRACTAL_ROWS = 16
@@ -61,6 +62,7 @@ class Work(NamedTuple):
     cycles: int
     start_up: int = 0
     """What it takes more on a drained pipe."""
+    drains: bool = False
 
 
 def _shape(operand: pto.TileOperand) -> tuple[int, int]:
@@ -116,8 +118,8 @@ def _vector_cycles(op: pto.Instruction, tiles: Mapping[str, pto.TileOperand]) ->
     once, each_row = (0, 0) if "maskPattern" in op.properties else _OVERHEADS.get(name, (0, 0))
     if isinstance(op, pto.RowBroadcastOp):
         once = _START_UP
-    elif name in _ON_TWO_TILES and cols * widest.width % pto.REPEAT_BYTES:
-        once = _PARTIAL_REPEAT
+    elif cols * widest.width % pto.REPEAT_BYTES:
+        once += _SETTING_A_MASK + _PARTIAL_REPEAT * (name in _ON_TWO_TILES)
     return once + rows * (each_row + per_row * _RATES.get(name, 2))
 
 
@@ -141,4 +143,4 @@ def work_of(op: pto.Instruction, arch: str, operands: Mapping[str, pto.Operand] 
     if (detour := op.detour(arch)) is not None and detour.per != "tile":
         rows, cols = _shape(tiles["dst"])
         cycles += rows * (cols * _SCALAR_ACCESS if detour.per == "element" else 2 * _START_UP)
-    return Work(cycles, _START_UP)
+    return Work(cycles, _START_UP, drains=op.mnemonic in (*_ROW_REDUCTIONS, *_COLUMN_REDUCTIONS))

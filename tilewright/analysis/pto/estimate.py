@@ -46,7 +46,9 @@ def busy_cycles(block: Block, arch: str) -> Counter[str]:
     busy: Counter[str] = Counter()
     for op in block.ops:
         if isinstance(op, pto.Instruction):
-            busy[op.pipes(arch)[-1]] += sum(work_of(op, arch))
+            # Most instructions wait at a barrier for the one before, which then cannot hide their start-up.
+            work = work_of(op, arch)
+            busy[op.pipes(arch)[-1]] += work.start_up + work.cycles
         elif op.regions:
             inner = [busy_cycles(each, arch) for each in blocks_of(op) if not is_rare(each)]
             if isinstance(op, scf.IfOp):

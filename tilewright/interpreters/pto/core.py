@@ -71,7 +71,8 @@ class Core:
         scalar = self.timelines["PIPE_S"].clock
         start = max(clock[NOW], scalar[NOW])
         clock[NOW] = start + work.cycles + work.start_up * self._is_vector_pipe_drained
-        self._is_vector_pipe_drained &= pipe != "PIPE_V"
+        if pipe == "PIPE_V":
+            self._is_vector_pipe_drained = work.drains
         scalar[NOW] = clock[NOW] if holds_scalar_unit or pipe == "PIPE_S" else scalar[NOW] + 1
         return start, clock[NOW]
 
@@ -150,7 +151,6 @@ class Core:
             self.timelines[each].learn(clock)
 
     def barrier(self, pipe: str) -> None:
-        self._is_vector_pipe_drained |= pipe in ("PIPE_V", "PIPE_ALL")
         if pipe != "PIPE_ALL":
             self.timelines[pipe].finish()
         else:
@@ -168,7 +168,6 @@ class Core:
         elif key in self._flags:
             self.learn(route[1], self._flags.pop(key)[1])
             self._last_waits[key] = op
-            self._is_vector_pipe_drained |= route[0] == "PIPE_V"
         else:
             taken = f": {mention(self._last_waits[key])} took the last set" if key in self._last_waits else ""
             self.report("flag deadlock", op, f"waits for {_flag(key)}, which is not set{taken}")
