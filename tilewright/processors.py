@@ -14,6 +14,8 @@ class Processor(NamedTuple):
     """The widths of element, in bits, that it loads and stores under a mask."""
     gathers: bool = False
     """Whether it has masked gathers and scatters that beat a lane at a time."""
+    permutes: bool = False
+    """Whether one instruction picks a register's 32-bit lanes by the numbers in another."""
     dots: tuple[str, ...] = ()
     """Its instructions for sums of narrow products, as `analysis.cpu.micro_kernels` names them."""
     multiplies_by_lane: bool = False
@@ -57,9 +59,11 @@ def _x86(triple: str, features: Collection[str]) -> Processor:
         dots = ["pmaddwd"]
         dots += ["dpbusd"] * ("avx512vnni" in features)
         dots += ["dpbf16ps"] * ("avx512bf16" in features)
-        return Processor(triple, 16, 32, converts_half, (8, 16, 32, 64), gathers=True, dots=tuple(dots))
+        return Processor(
+            triple, 16, 32, converts_half, (8, 16, 32, 64), gathers=True, permutes=True, dots=tuple(dots)
+        )
     if "avx2" in features:
         dots = ["pmaddwd"]
         dots += ["dpbusd"] * ("avxvnni" in features)
-        return Processor(triple, 8, 16, converts_half, (32, 64), dots=tuple(dots))
+        return Processor(triple, 8, 16, converts_half, (32, 64), permutes=True, dots=tuple(dots))
     return Processor(triple, 4, 16, converts_half, dots=("pmaddwd",), has_fma="fma" in features)

@@ -27,6 +27,7 @@ PASSES = {
     "tt-expand-math": "transforms.numerics:ExpandMathPass",
     "tts-prepare-native": "targets.native:PrepareNativePass",
     "cpu-batch-tiny-programs": "transforms.cpu.tiny_programs:BatchTinyProgramsPass",
+    "cpu-read-repeats-once": "transforms.cpu.repeats:ReadRepeatsOncePass",
     "cpu-turn-accesses": "transforms.cpu.transposes:TurnAccessesPass",
     "cpu-reduce-in-loop": "transforms.cpu.accumulators:ReduceInLoopPass",
     "cpu-cancel-transposes": "transforms.cpu.transposes:CancelTransposesPass",

@@ -444,3 +444,25 @@ def test_totals_of_short_rows(width):
     )
     assert "in_registers" in tilewright.compile(k.text(), "cpu")
     assert_as_reference(k, [((1,), n, m) for n in (0, 3, 8) for m in (70, 9)], by="cpu-vectorize")
+
+
+@pytest.mark.parametrize("element", ["i8", "i16", "i32"])
+def test_gathered_lanes_that_lie_close_together(element):
+    """Up to the last element before an unreadable page."""
+    k = new_kernel()
+    lane = k.arange(64)
+    end = (k.x + SIZE).cast("tt.bitcast", f"*{element}")
+    for row, place in enumerate((lane // 2, lane ^ 1, k.load(k.x + lane) & 15, lane * 7 % 19)):
+        tile = k.load(end + (0 - k.m) + place, (place < k.m) & (lane < k.n))
+        k.store(k.out + row * 64 + lane, convert(tile, "i32"))
+    assert_as_reference(k, [((1,), n, m) for n in (64, 21, 0) for m in (64, 37, 5, 0)], by="cpu-vectorize")
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_elements_that_neighbours_share(count):
+    k = new_kernel()
+    row, lane = k.arange(4)[:, None], k.arange(64)[None, :]
+    tile = k.load(k.x + 100 + row * 50 + (k.m + lane) // count, (lane < k.n) & (row < 3), other=-5)
+    k.store(k.out + row * 64 + lane, tile)
+    launches = [((1,), n, m) for n in (64, 21, 0) for m in (0, 16, 3, -8)]
+    assert_as_reference(k, launches, by="cpu-read-repeats-once")

@@ -330,6 +330,14 @@ class Statements(Values):
             (total,) = k.loop(2, [self.full(k.constant(1, "i32" if element == "i8" else "f32"))], trip)
             self.show(convert(total, "i32"), self.pick([None, row < k.n]))
 
+    def _unpack(self):
+        """Neighbours share an element, from a start that may be negative or inside a group."""
+        k, count = self.k, self.pick([2, 8])
+        with self.scope(shape=(2, 32)):
+            place = self.one_of(lambda: self.lanes(1), lambda: self.lanes(1) + k.m * self.pick([8, 1]))
+            pointer = self.pick([k.x, self._own_page()]) + 16 + self.lanes(0) * 100 + place // count
+            self.show(k.load(pointer, self.pick([None, self.lanes(1) < k.n])))
+
     def _step_by_an_argument(self):
         k = self.k
         with self.scope(shape=(4, 512)):
@@ -369,7 +377,11 @@ class Statements(Values):
         self.statement(2)
         if self.pick([False] * 5 + [True]):
             self.one_of(
-                self._interleave, self._follow_table, self._tile_of_a_product, self._step_by_an_argument
+                self._interleave,
+                self._unpack,
+                self._follow_table,
+                self._tile_of_a_product,
+                self._step_by_an_argument,
             )
         for _ in range(self.pick([0] * 8 + [1, 2])):
             self._add_to_totals()

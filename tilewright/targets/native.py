@@ -45,6 +45,7 @@ from tilewright.transforms.cpu.plan_arena import PlanArenaPass
 from tilewright.transforms.cpu.polls import InsertPollsPass
 from tilewright.transforms.cpu.prefetch import PrefetchPass
 from tilewright.transforms.cpu.privatize_atomics import PrivatizeAtomicsPass
+from tilewright.transforms.cpu.repeats import ReadRepeatsOncePass
 from tilewright.transforms.cpu.storages import AssumeStoragesPass
 from tilewright.transforms.cpu.tiny_programs import BatchTinyProgramsPass
 from tilewright.transforms.cpu.transposes import (
@@ -63,6 +64,7 @@ def tile_passes(blockify: int = 1) -> list[ModulePass]:
         *structured_passes(blockify, [BatchTinyProgramsPass()]),
         numerics.ExpandLibdevicePass(),
         numerics.WidenNarrowFloatsPass(),
+        ReadRepeatsOncePass(),
         TurnAccessesPass(),
         ReduceInLoopPass(),
         CancelTransposesPass(),

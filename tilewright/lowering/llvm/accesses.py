@@ -207,6 +207,8 @@ def _read_far_apart(vectors: Vectors, lanes: _Lanes, places: list[int] | None, r
     ):
         if address.lanes == 1:
             result.set(vectors.load(address, range(result.lanes), lanes.live, some_on=lanes.masks is True))
+        elif lanes.scattered and result.element != "i1":
+            result.set(vectors.gather_nearby(lanes.first, lanes.distances(), lanes.live))
         else:
             result.set(vectors.gather(address, lanes.live))
 

@@ -20,6 +20,7 @@ from tilewright.lowering.llvm.values import (
 ZEROS_BYTES = 2048
 """A load that is switched off as a whole reads from the middle of this many zeros, and so needs no branch."""
 _SMALLEST_PAGE = 4096
+_PERMUTES = {8: "llvm.x86.avx2.permd", 16: "llvm.x86.avx512.permvar.si.512"}
 
 
 class Window(NamedTuple):
@@ -160,6 +161,40 @@ class Vectors:
         with self._if_any(mask):
             result.set(self._gather(addresses, mask))
         return result.get()
+
+    def gather_nearby(self, first: Value, distances: Value, mask: Condition) -> Value:
+        """Lanes that turn out to lie within one vector, as in a small table, take a load and a permute."""
+        code, processor = self._code, self._emitter.processor
+        if not processor.permutes or self._lanes != processor.lanes or self._size > 4:
+            return self.gather(code.offset(first, distances), mask)
+        span = self._lanes * self._size
+        start = code.binary("and", code.lane(distances, 0), -span)
+        within = code.binary("xor", distances, start)
+        strays = code.compare("ne", code.binary("and", within, -span | self._size - 1), 0)
+        address = code.offset(first, start)
+        in_page = code.binary("and", code.cast("ptrtoint", address, "i64"), _SMALLEST_PAGE - 1)
+        # One live lane shows that its page can be read.
+        conditions = [
+            code.negate(code.any_lane(strays)),
+            code.compare("ule", in_page, _SMALLEST_PAGE - span),
+            mask is True or code.any_lane(constant(mask, "i1")),
+        ]
+        result = code.variable(zero(self._element, self._lanes))
+        for is_nearby in code.branches(code.all_of(conditions)):
+            if is_nearby:
+                result.set(
+                    self._permuted(address, code.binary("udiv", code.resize(within, "i32"), self._size))
+                )
+            else:
+                result.set(self.gather(code.offset(first, distances), mask))
+        return result.get()
+
+    def _permuted(self, address: Value, picks: Value) -> Value:
+        code, lanes = self._code, self._lanes
+        bits = f"i{8 * self._size}"
+        words = code.resize(code.load(address, bits, lanes), "i32", "zext")
+        picked = code.pure_call(_PERMUTES[lanes], [words, picks], "i32", lanes)
+        return code.reinterpret(code.resize(picked, bits), self._element, lanes)
 
     def _gather(self, addresses: Value, mask: Condition) -> Value:
         code = self._code
