@@ -6,6 +6,7 @@ So a tile of `i1` that one vectorised op and one scalar op share is garbled.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import tensor
@@ -80,16 +81,25 @@ def _convert_scalars(b: TileBuilder, op: Operation) -> None:
         _convert_body(b, op)
 
 
-def _defined_by(op: Operation) -> Sequence[SSAValue]:
+def _defined_by(op: Operation) -> Sequence[SSAValue[Any]]:
     arguments = (argument for block in blocks_of(op) for argument in block.args) if op.regions else ()
     return [value for value in (*op.results, *arguments) if _holds_booleans(value)]
 
 
+def _is_at_border(definer: Operation, tile: SSAValue) -> bool:
+    return not all(map(_takes_bytes, (definer, *(use.operation for use in tile.uses))))
+
+
 def _convert_function(function: Function) -> None:
-    """Other ops, and the function's own signature, keep their booleans, with a conversion beside them."""
+    """Other ops, and the function's own signature, keep their booleans, with a conversion beside them.
+
+    That needs a static shape, which all of Triton's tiles have. A function with another is left alone.
+    """
     ops = [function, *operations(function)]
     tiles = [(op, tile) for op in ops for tile in _defined_by(op)]
     users = dict.fromkeys(use.operation for _, tile in tiles for use in tile.uses)
+    if any(not tile.type.has_static_shape() and _is_at_border(op, tile) for op, tile in tiles):
+        return
     for op in users:
         if _takes_bytes(op):
             _convert_scalars(TileBuilder(op), op)
