@@ -1,9 +1,12 @@
 """The scripts in `examples/`."""
 
 import runpy
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+
+from tilewright.stand_in import stand_in
 
 pytest.importorskip("triton")
 
@@ -16,6 +19,7 @@ EXPECTED = {
     "softmax.py": "on cpu matches",
     "torch_compile.py": "matches eager",
     "vector_add.py": "9999.5",
+    "written_for_cuda.py": "right on cuda:0",
 }
 
 
@@ -26,5 +30,6 @@ def test_example(script, tmp_path, monkeypatch, capsys):
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TILEWRIGHT_SANITIZE", "0")  # So that it is put back.
-    runpy.run_path(str(script), run_name="__main__")
+    with stand_in() if "tilewright python" in script.read_text() else nullcontext():
+        runpy.run_path(str(script), run_name="__main__")
     assert EXPECTED[script.name] in capsys.readouterr().out
