@@ -180,3 +180,17 @@ def test_a_grid_can_be_sized_by_occupancy(monkeypatch):
     assert properties["max_num_regs"] // (compiled.n_regs * properties["warpSize"] * 32) >= 1
     assert properties["max_shared_mem"] // compiled.metadata.shared >= 1
     assert triton.testing.get_dram_gbps() == 51.2
+
+
+def test_a_cooperative_launch_of_more_programs_than_threads(engine, torch, monkeypatch):
+    @triton.jit
+    def kernel(arrived, seen):
+        tl.atomic_add(arrived, 1)
+        while tl.atomic_add(arrived, 0) < tl.num_programs(0):
+            pass
+        tl.store(seen + tl.program_id(0), tl.load(arrived))
+
+    monkeypatch.setenv("TILEWRIGHT_NUM_THREADS", "2")
+    seen = torch.zeros(40, dtype=torch.int32)
+    kernel[(40,)](torch.zeros(1, dtype=torch.int32), seen, launch_cooperative_grid=True)
+    assert (seen == 40).all()
