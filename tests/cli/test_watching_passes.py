@@ -99,10 +99,10 @@ def test_an_unknown_pass_is_refused_and_one_that_does_not_run_is_not(tmp_path):
 
 
 def test_the_variable_serves_the_python_functions(monkeypatch, capsys):
-    monkeypatch.setenv("TILEWRIGHT_PASS_FLAGS", "--mlir-print-ir-after=tt-inline")
+    monkeypatch.setenv("TILEWRIGHT_PASS_FLAGS", "--mlir-print-ir-after=tts-refine-views")
     tilewright.compile(KERNEL, "tts")
     tilewright.load(KERNEL)
-    assert [name for name, _ in dumps(capsys.readouterr().err)] == ["tt-inline"] * 2
+    assert [name for name, _ in dumps(capsys.readouterr().err)] == ["tts-refine-views"] * 2
 
 
 @pytest.mark.parametrize("flags", ["--mlir-timings", "--mlir-print-ir-after", "1"])

@@ -74,11 +74,14 @@ def test_text_does_not_change_the_ops(text, level):
 
 
 @cache
-def cpp_without_words_and_strings(text):
+def cpp_without_words(text):
     code = tilewright.compile(kernel_with(text).replace("f64", "f32"), "cpp")
-    return re.sub(r"\w+", "w", re.sub(r'"[^"\n]*"', '""', code), flags=re.ASCII)
+    # As a compiler does, this joins continued lines before it looks for comments.
+    code = re.sub(r"(\\|\?\?/) *\n", "", code)
+    code = re.sub(r'"[^"\n]*"|//[ -~]*', lambda found: found[0][0] * 2, code)
+    return re.sub(r"\w+", "w", code, flags=re.ASCII)
 
 
-@pytest.mark.parametrize("text", [*HOSTILE, '"); abort(); ("', "*/ abort(); /*"])
+@pytest.mark.parametrize("text", [*HOSTILE, '"); abort(); ("', "*/ abort(); /*", "a??/"])
 def test_text_does_not_change_the_cpp(text):
-    assert cpp_without_words_and_strings(text) == cpp_without_words_and_strings("plain")
+    assert cpp_without_words(text) == cpp_without_words("plain")

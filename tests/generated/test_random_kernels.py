@@ -54,7 +54,7 @@ def test_the_kernels_reach_every_native_optimisation(monkeypatch):
     unreached |= set(native.optimisations()) - {"cpu-outline"}
     draw = random.Random(0).choice
     for _ in range(600):
-        unreached -= changing_passes(random_launch(draw).text)
+        unreached -= changing_passes(random_launch(draw).text, among=unreached)
         if not unreached:
             break
     assert not unreached

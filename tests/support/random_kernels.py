@@ -375,7 +375,7 @@ class Statements(Values):
         if self.pick([False] * 7 + [True]):
             self.k.lines.append(f"cf.cond_br {self.condition()}, ^leave, ^stay\n^leave:\ntt.return\n^stay:")
         self.statement(2)
-        if self.pick([False] * 5 + [True]):
+        if self.pick([False] * 3 + [True]):
             self.one_of(
                 self._interleave,
                 self._unpack,

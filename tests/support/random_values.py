@@ -292,6 +292,10 @@ class Values(Wrapping):
         a, b = value.cast(there, element), self.real(0).cast(there, element)
         return self.k.binary(self.pick(_FLOAT_OPS), a, b).cast(back, "f32")
 
+    def _fused(self, *values):
+        a, b, c = map(self.full, values)
+        return self.k.op(f"math.fma {a}, {b}, {c} : {a.type}", a.shape, "f32")
+
     def real(self, depth):
         k = self.k
         if depth == 0 and self._pads():
@@ -304,6 +308,7 @@ class Values(Wrapping):
         return self.one_of(
             lambda: k.binary(self.pick(_FLOAT_OPS), value, self.real(0)),
             lambda: self._in_other_format(value),
+            lambda: self._fused(value, self.real(0), self.real(0)),
             lambda: k.op(f"{self.pick(exact)} {value} : {value.type}", value.shape, "f32"),
             lambda: k.where(
                 k.binary(f"cmpf {self.pick(['olt', 'uge', 'une', 'one'])},", value, 0.5), value, 2.0

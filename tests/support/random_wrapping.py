@@ -46,7 +46,7 @@ class Wrapping(Addresses):
     def key(self, steps=None):
         """`steps` is an `Index`. The keys differ wherever it does, if their type is wide enough."""
         element = self.pick(["i32", *WIDTHS])
-        steps = steps or self.index(self.pick([0, 0, 1]))
+        is_free, steps = steps is None, steps or self.index(self.pick([0, 0, 1]))
         half = 1 << WIDTHS[element] - 1
         is_narrow = WIDTHS[element] < 32
 
@@ -60,7 +60,8 @@ class Wrapping(Addresses):
             # The scalar hides the start from constant folding. `m` is from -2 to 3.
             start = resize(self.k.m + 2, element) * direction + signed(end, element)
             distance = resize(self.k.binary("maxsi", steps.value, 0), element)
-            distance = self.one_of(lambda: resize(self.lanes(self.axis()), element), lambda: distance)
+            if is_free and self.pick([True, False]):
+                distance = resize(self.lanes(self.axis()), element)
             return Key(start + distance if direction > 0 else start - distance, end, True)
 
         def truncated():
