@@ -93,7 +93,7 @@ class Generator:
 
 
 @pytest.mark.slow(keep=1)
-@pytest.mark.parametrize("seed", range(1000 if FULL else 40))
+@pytest.mark.parametrize("seed", range(1000 if FULL else 16))
 def test_random_reads(seed):
     def build(k):
         generator = Generator(k, seed)

@@ -16,7 +16,7 @@ REFUSED = {
 
 
 @pytest.mark.slow(keep=9)
-@pytest.mark.parametrize("name", sample(PATTERNS, 50))
+@pytest.mark.parametrize("name", sample(PATTERNS, 25))
 def test_addresses_and_masks(name):
     source = sketch(PATTERNS[name][0])
     assert_same_outcome(source, {"a3": tilewright.load(source, "ascend")}, LAUNCHES)

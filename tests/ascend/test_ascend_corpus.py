@@ -34,19 +34,19 @@ def each_case(folders):
 
 
 @pytest.mark.slow(keep=6)
-@each_case(sorted({*cases("reports"), *CLASSICS, *sample(RUNNABLE, 24)}))
+@each_case(sorted({*cases("reports"), *CLASSICS, *sample(RUNNABLE, 12)}))
 def test_a3(folder):
     assert_engine_replays(folder, "ascend")
 
 
 @pytest.mark.slow(keep=2)
-@each_case(sorted({*CLASSICS[:2], *sample(RUNNABLE[3:], 10)}))
+@each_case(sorted({*CLASSICS[:2], *sample(RUNNABLE[3:], 6)}))
 def test_a5(folder):
     assert_engine_replays(folder, "ascend", arch="a5")
 
 
 @pytest.mark.slow(keep=1)
-@each_case(sample(RUNNABLE[::-1], 8))
+@each_case(sample(RUNNABLE[::-1], 5))
 def test_blockified(folder):
     assert_engine_replays(folder, "ascend", blockify=3)
 

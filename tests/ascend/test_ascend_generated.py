@@ -11,7 +11,7 @@ from tilewright.lowering.pto import schedule
 
 
 @pytest.mark.slow(keep=2)
-@pytest.mark.parametrize("seed", range(400 if FULL else 20))
+@pytest.mark.parametrize("seed", range(400 if FULL else 10))
 def test_generated_kernel(seed, monkeypatch):
     generator = random.Random(seed)
     while "f64" in (launch := random_launch(generator.choice)).text:

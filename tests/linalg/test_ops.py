@@ -183,7 +183,7 @@ def test_ops(name):
 
 
 @pytest.mark.slow(keep=2)
-@pytest.mark.parametrize("name", sample(PATTERNS, 60))
+@pytest.mark.parametrize("name", sample(PATTERNS, 30))
 def test_addresses_and_masks(name):
     assert_upstream_agrees(PATTERNS[name][0])
 

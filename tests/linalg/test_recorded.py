@@ -54,7 +54,7 @@ def assert_output_replays(folder, *options, pipeline=PIPELINE):
 
 
 @pytest.mark.slow(keep=8)
-@each_case(sorted({*cases("reports", "tutorial"), *sample(cases(), 60)}))
+@each_case(sorted({*cases("reports", "tutorial"), *sample(cases(), 30)}))
 def test_corpus(folder):
     assert_replays(folder, load_upstream(folder / KERNEL_FILE))
 

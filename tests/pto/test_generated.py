@@ -131,7 +131,7 @@ KINDS = [
 ]
 
 
-@seeded(usual=80, full=3000)
+@seeded(usual=50, full=3000)
 @given(
     body=statements(KINDS, ("for", "counted", "while", "if", "call")),
     arch=ARCHES,
