@@ -184,6 +184,12 @@ def test_the_cpp_quotes_its_source_and_keeps_its_names(tmp_path):
         }}""",
         "cpp",
     )
-    assert "using VecF32_1x8 = Tile<TileType::Vec, float, 1, 8>;" in text
-    assert re.search(r"// kernel.py:1: doubled = values \+ values  # \?\n *VecF32_1x8 doubled;", text)
+    declaration = "Tile<TileType::Vec, float, 1, 8> doubled;"
+    assert re.search(rf"// kernel.py:1: doubled = values \+ values  # \?\n *{declaration}", text)
     assert "TADD(doubled, values, values);" in text
+
+
+def test_a_long_tile_type_has_an_alias():
+    text = tilewright.compile(EXAMPLES / "add" / "kernel.ttir", "cpp")
+    alias = re.search(r"using (\w+) = Tile<TileType::Vec, float, 1, \d+, BLayout::RowMajor, -1, -1>;", text)
+    assert re.search(rf"^ *{alias[1]} \w+\(", text, re.MULTILINE)

@@ -59,7 +59,7 @@ class Writer:
         trace_pointers: bool,
         from_source: bool = False,
     ) -> None:
-        """Code that comes `from_source` in another language quotes that, and has aliases for its types."""
+        """Code that comes `from_source` in another language quotes that, and has aliases for long types."""
         self._from_source = from_source
         self.trace_pointers = trace_pointers
         self.arch = arch
@@ -97,10 +97,13 @@ class Writer:
         self.lines[before:before] = [f"  using {name} = {type};" for type, name in self._aliases.items()]
 
     def tile_type(self, tile: pto.Tile) -> str:
+        type = tile_type(tile, self.arch)
+        if type.endswith(f"{element_type(tile.element)}, {tile.rows}, {tile.cols}>"):
+            return type  # An alias would say the same, and hide nothing.
         kind = "Part" if tile.valid != tile.shape else ""
         pad = camel_case(tile.pad) if tile.pad != "null" else ""
         hint = f"{tile.space.title()}{str(tile.element).upper()}_{tile.rows}x{tile.cols}{kind}{pad}"
-        return self.aliased(tile_type(tile, self.arch), hint)
+        return self.aliased(type, hint)
 
     def line(self, text: str) -> None:
         if text != "}":
