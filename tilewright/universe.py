@@ -46,6 +46,7 @@ PASSES = {
     "tts-to-cpu": "lowering.cpu.passes:StructuredToCpuPass",
     "cpu-look-ahead": "transforms.cpu.look_ahead:LookAheadPass",
     "cpu-demanded-elements": "transforms.cpu.demanded_elements:DemandedElementsPass",
+    "cpu-fuse-single-rows": "transforms.cpu.single_rows:FuseSingleRowsPass",
     "cpu-lock-atomics": "transforms.cpu.atomics:LockAtomicsPass",
     "cpu-expand-atomics": "transforms.cpu.atomics:ExpandAtomicsPass",
     "cpu-memoize": "transforms.cpu.memoize:MemoizePass",

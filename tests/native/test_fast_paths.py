@@ -466,3 +466,40 @@ def test_elements_that_neighbours_share(count):
     k.store(k.out + row * 64 + lane, tile)
     launches = [((1,), n, m) for n in (64, 21, 0) for m in (0, 16, 3, -8)]
     assert_as_reference(k, launches, by="cpu-read-repeats-once")
+
+
+def one_token(element, *, turned, live_rows, between=lambda k: None):
+    """Rows of `x` times a matrix of `n` by `n` in `out`, 32 columns to a program."""
+    k = new_kernel()
+    row, column = k.arange(16)[:, None], (k.pid() * 32 + k.arange(32))[None, :]
+
+    def trip(step, total):
+        depth = step * 64 + k.arange(64)
+        place = depth[:, None] + column * k.n if turned else depth[:, None] * k.n + column
+        a = k.load(k.x + row * k.n + depth[None, :], depth[None, :] < k.n)
+        b = k.load(k.out + place, (depth[:, None] < k.n) & (column < k.n)) + k.load(k.x + place, place < 999)
+        between(k)
+        return [dot(k, convert(a, element), convert(b, element), total)]
+
+    start = k.constant(3, "i32" if element.startswith("i") else "f32").broadcast((16, 32))
+    (total,) = k.loop((k.n + 63) // 64, [start], trip)
+    k.store(k.out + 12000 + row * 100 + column, convert(total, "i32"), live_rows(k, row) & (column < k.n))
+    return k
+
+
+@pytest.mark.parametrize("live_rows", [lambda k, row: row < 1, lambda k, row: row + k.m < 1])
+@pytest.mark.parametrize(
+    ("element", "turned"), [("f32", False), ("i32", False), ("bf16", True), ("i8", True)]
+)
+def test_a_product_with_one_live_row(element, turned, live_rows):
+    launches = [((-(-n // 32),), n, m) for n in (5, 64, 100) for m in (0, -2, 1)]
+    kernel = one_token(element, turned=turned, live_rows=live_rows)
+    assert_as_reference(kernel, launches, by="cpu-fuse-single-rows")
+
+
+def test_one_live_row_whose_operand_is_overwritten_before_the_product():
+    def overwrite(k):
+        k.store(k.out + k.arange(32), k.arange(32))
+
+    kernel = one_token("f32", turned=False, live_rows=lambda k, row: row < 1, between=overwrite)
+    assert_as_reference(kernel, [((1,), 20, 0)], by=None)

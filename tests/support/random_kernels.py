@@ -328,7 +328,7 @@ class Statements(Values):
 
         with self.scope(shape=(rows, columns)):
             (total,) = k.loop(2, [self.full(k.constant(1, "i32" if element == "i8" else "f32"))], trip)
-            self.show(convert(total, "i32"), self.pick([None, row < k.n]))
+            self.show(convert(total, "i32"), self.pick([None, row < k.n, row < 1, row + k.m < 1]))
 
     def _unpack(self):
         """Neighbours share an element, from a start that may be negative or inside a group."""

@@ -46,6 +46,7 @@ from tilewright.transforms.cpu.polls import InsertPollsPass
 from tilewright.transforms.cpu.prefetch import PrefetchPass
 from tilewright.transforms.cpu.privatize_atomics import PrivatizeAtomicsPass
 from tilewright.transforms.cpu.repeats import ReadRepeatsOncePass
+from tilewright.transforms.cpu.single_rows import FuseSingleRowsPass
 from tilewright.transforms.cpu.storages import AssumeStoragesPass
 from tilewright.transforms.cpu.tiny_programs import BatchTinyProgramsPass
 from tilewright.transforms.cpu.transposes import (
@@ -88,6 +89,7 @@ def cpu_passes(processor: Processor, sharing: Sharing = ()) -> list[ModulePass]:
         StructuredToCpuPass(),
         LookAheadPass(),
         DemandedElementsPass(),
+        FuseSingleRowsPass(),
         LockAtomicsPass(),
         ExpandAtomicsPass(),
         MemoizePass(),

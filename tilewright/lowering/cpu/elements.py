@@ -7,10 +7,9 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, StringAttr, i8, i32, i64
 from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import Block, Operation, SSAValue
 
-from tilewright.analysis.cpu.layouts import row_major_strides, squeezed
+from tilewright.analysis.cpu.layouts import squeezed
 from tilewright.analysis.views import view_of
 from tilewright.dialects import cpu, tt, tts
-from tilewright.dialects.cpu.accesses import Term
 from tilewright.dialects.shapes import element_of, has_axes, shape_of
 from tilewright.dialects.tts.index_lists import INDEX, Index
 from tilewright.dialects.upstream import arith
@@ -18,29 +17,10 @@ from tilewright.lowering.cpu.fusion import Fusion
 from tilewright.lowering.cpu.views import unrenamed
 from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at
+from tilewright.transforms.cpu.tile_accesses import get, terms_of
 
 Point = tuple[Index, ...]
 """A place on each axis that is longer than one."""
-
-
-def terms_of(b: TileBuilder, places: Sequence[Index], strides: Sequence[int]) -> list[Term]:
-    terms = [
-        (place, stride) for place, stride in zip(places, strides) if isinstance(place, SSAValue) and stride
-    ]
-    known = sum(place * stride for place, stride in zip(places, strides) if isinstance(place, int))
-    return [*terms, (b.index(known), 1)] if known else terms
-
-
-def get(b: TileBuilder, tile: SSAValue, places: Sequence[Index], shape: Sequence[int]) -> SSAValue:
-    """The element of `tile`, seen as having `shape`."""
-    terms = terms_of(b, places, row_major_strides(shape))
-    return b.insert(cpu.GetOp.at(tile, terms, result=element_of(tile.type))).result
-
-
-def put(
-    b: TileBuilder, tile: SSAValue, places: Sequence[Index], shape: Sequence[int], value: SSAValue
-) -> None:
-    b.insert(cpu.SetOp.at(tile, terms_of(b, places, row_major_strides(shape)), values=[value]))
 
 
 def clamped(b: TileBuilder, place: Index, length: int) -> Index:

@@ -12,12 +12,13 @@ from tilewright.dialects.shapes import has_axes
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.tts.views import ViewAccessOp
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.cpu.elements import Elements, Point, get, put
+from tilewright.lowering.cpu.elements import Elements, Point
 from tilewright.lowering.cpu.fusion import Fusion, Group
 from tilewright.lowering.cpu.views import combined_axis, has_plain_body, is_along_rows
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.control_flow import if_else, moved_body
 from tilewright.rewriting.edits import erase
+from tilewright.transforms.cpu.tile_accesses import get, put
 
 
 def form_loops(function: Operation, *, fuses: bool) -> None:

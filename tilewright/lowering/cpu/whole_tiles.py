@@ -9,8 +9,9 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects import cpu, tt
 from tilewright.dialects.shapes import element_of, shape_of
 from tilewright.dialects.tts.index_lists import INDEX, Index
-from tilewright.lowering.cpu.elements import clamped, get, inlined, put, slice_corner, unsqueezed
+from tilewright.lowering.cpu.elements import clamped, inlined, slice_corner, unsqueezed
 from tilewright.rewriting import PatternSet, TileBuilder, rewrites
+from tilewright.transforms.cpu.tile_accesses import get, put
 
 
 @rewrites(tt.ReduceOp, tt.ScanOp)

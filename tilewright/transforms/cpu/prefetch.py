@@ -27,6 +27,8 @@ _TILE_BYTES = range(256, (256 << 10) + 1)
 _MOST_ACCESSES_PER_BLOCK = 12
 _DENSE_STRIDES = (1, 2, 3, 4)
 _FEWEST_ROWS_TO_HOST = 32
+_LEAD_BYTES = 2048
+"""More than a core can have on its way from memory."""
 
 
 @dataclass
@@ -93,10 +95,28 @@ def _stream(access: cpu.AccessOp, loop: cpu.LoopOp) -> _Stream | None:
     )
 
 
+def _position_ahead(stream: _Stream) -> SSAValue:
+    """A few rows on, and past the last row in the next tile.
+
+    The rows of two whole tiles push each other out of the cache, if their pitch is a power of two.
+    """
+    loop, b = stream.loop, TileBuilder(stream.loop)
+    next_position = stream.next_position(b)
+    lead = -(-_LEAD_BYTES // (loop.shape[-1] * stream.size))
+    if stream.strides is None or len(loop.shape) != 2 or lead >= loop.shape[0]:
+        return next_position
+    pitch, rows = b.index(stream.strides[0]), b.index(loop.upper[0])
+    rows_ahead = b.binary(arith.MinSIOp, rows, lead)
+    rows_within = b.sub(rows, rows_ahead)
+    within = b.add(stream.position(b), b.mul(pitch, rows_ahead))
+    beyond = b.sub(next_position, b.mul(pitch, rows_within))
+    b = TileBuilder(stream.access)
+    return b.select(b.compare("slt", loop.indices[0], rows_within), within, beyond)
+
+
 def _in_own_loop(stream: _Stream) -> None:
     access, loop = stream.access, stream.loop
-    ahead = stream.next_position(TileBuilder(loop))
-    terms = [(ahead, 1), *(term for term in access.terms if term not in stream.corner)]
+    terms = [(_position_ahead(stream), 1), *(term for term in access.terms if term not in stream.corner)]
     along_row = dependents(loop.indices[-1:], within=loop)
     masks = [mask for mask in access.masks if mask not in along_row]
     TileBuilder(access).insert(cpu.PrefetchOp.at(access.source, terms, masks))
@@ -181,7 +201,7 @@ class _Block:
 
 @dataclass(frozen=True)
 class PrefetchPass(KernelPass):
-    """Ask for an access's next tile, in a nearby op that only computes, or else in its own loop.
+    """Ask for an access's next tile in a nearby op that only computes, or else for its next rows as it goes.
 
         cpu.loop (%i < 64, %j < 32) do {             %step = cpu.forecast %offset
           cpu.load %x[%offset, %i * 4096, %j]   ->   %next = arith.addi %offset, %step

@@ -13,6 +13,19 @@ tt.func @in_its_own_loop(%out: !tt.ptr<f32>, %tile: tensor<16x16xf32>) {
   tt.return
 }
 
+// CHECK-LABEL: @some_rows_ahead
+// CHECK:       cpu.loop (%[[ROW:.*]] < 64,
+// CHECK:       %[[WITHIN:.*]] = arith.cmpi slt, %[[ROW]]
+// CHECK-NEXT:  %[[AHEAD:.*]] = arith.select %[[WITHIN]]
+// CHECK-NEXT:  cpu.prefetch %out[%[[AHEAD]], %[[ROW]] * 4096, %{{.*}}]
+tt.func @some_rows_ahead(%out: !tt.ptr<f32>, %tile: tensor<64x64xf32>) {
+  %id = tt.get_program_id x : i32
+  %offset = arith.index_cast %id : i32 to index
+  %to = tts.view %out[%offset] strides: [4096, 1] : !tt.ptr<f32> -> !tts.view<tensor<64x64xf32>>
+  tts.write %to, %tile : !tts.view<tensor<64x64xf32>>
+  tt.return
+}
+
 // CHECK-LABEL: @in_a_product
 // CHECK-NOT:   cpu.prefetch
 // CHECK:       cpu.forecast %offset
