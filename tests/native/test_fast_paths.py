@@ -503,3 +503,11 @@ def test_one_live_row_whose_operand_is_overwritten_before_the_product():
 
     kernel = one_token("f32", turned=False, live_rows=lambda k, row: row < 1, between=overwrite)
     assert_as_reference(kernel, [((1,), 20, 0)], by=None)
+
+
+def test_a_reduction_down_four_columns_of_a_flat_index():
+    k = new_kernel()
+    flat, row = (k.pid() * 4 + k.arange(4) + k.m)[:, None], k.arange(64)[None, :]
+    tile = k.load(k.x + flat % 32 + flat // 32 * 2048 + row * 32, row < k.n)
+    k.store(k.out + k.pid() * 4 + k.arange(4), tile.fold("addi", 1))
+    assert_as_reference(k, [((20,), n, m) for n in (64, 9) for m in (0, 3)], by="cpu-turn-accesses")

@@ -28,7 +28,7 @@ def _turn_access(b: TileBuilder, access: tts.ReadOp | tts.WriteOp) -> list[SSAVa
     axes = squeezed(range(len(view.shape)), view.shape)
     runs = {axis: likely_run(view, axis) for axis in reversed(axes) if view.shape[axis] >= _SMALLEST_BLOCK}
     best = max(runs, key=runs.__getitem__, default=None)
-    if best is None or runs[best] < _LARGEST_BLOCK:
+    if best is None or runs[best] < _SMALLEST_BLOCK:
         return None
     if likely_run(view, axes[-1]) >= (inf if runs[best] == inf else _SMALLEST_BLOCK):
         return None
