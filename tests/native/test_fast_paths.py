@@ -511,3 +511,11 @@ def test_a_reduction_down_four_columns_of_a_flat_index():
     tile = k.load(k.x + flat % 32 + flat // 32 * 2048 + row * 32, row < k.n)
     k.store(k.out + k.pid() * 4 + k.arange(4), tile.fold("addi", 1))
     assert_as_reference(k, [((20,), n, m) for n in (64, 9) for m in (0, 3)], by="cpu-turn-accesses")
+
+
+def test_a_product_whose_tile_is_one_short_row():
+    k = new_kernel()
+    depth, column = k.arange(16), k.arange(4)[None, :]
+    a, b = k.load(k.x + depth[None, :]), k.load(k.x + k.n + depth[:, None] * 4 + column)
+    k.store(k.out + column, dot(k, a, b, k.load(k.x + 500 + column)))
+    assert_as_reference(k, [((1,), 100, 0)], by="cpu-fuse-single-rows")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import AnyFloat, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.cpu.layouts import lengths_of
 from tilewright.analysis.cpu.micro_kernels import MICRO_KERNELS
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import operands_behind, traced
@@ -87,14 +88,14 @@ def _sums(b: TileBuilder, op: cpu.MatmulOp, loader: cpu.LoopOp) -> SSAValue:
 
 def _first_row(b: TileBuilder, op: cpu.MatmulOp, loader: cpu.LoopOp) -> SSAValue:
     sums = _sums(b, op, loader)
-    shape = shape_of(op.result.type)
-    loop = b.insert(cpu.LoopOp.over(shape, [op.result.type]))
-    loop.set_upper([1, shape[1]])
+    *rows, columns = lengths = lengths_of(op.result)
+    loop = b.insert(cpu.LoopOp.over(lengths, [op.result.type]))
+    loop.set_upper([*[1] * len(rows), columns])
     b = b.at_end(loop.block)
-    total = get(b, sums, loop.indices[1:], shape[1:])
+    total = get(b, sums, loop.indices[-1:], [columns])
     if op.c is not None:
-        total = _add(b, get(b, op.c, loop.indices, shape), total)
-    put(b, loop.outputs[0], loop.indices, shape, total)
+        total = _add(b, get(b, op.c, loop.indices, lengths), total)
+    put(b, loop.outputs[0], loop.indices, lengths, total)
     return loop.results[0]
 
 
