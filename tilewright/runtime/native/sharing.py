@@ -40,11 +40,15 @@ class SharingTest:
     def __call__(self, given: Sequence[Any] | dict[int, Any]) -> Sharing:
         """`given` has the array for each pointer or descriptor, at its position."""
         spans = sorted([(*_span(given[position]), position) for position in self._pointers])
-        reach = 0
-        for start, stop, _ in spans:
-            if start < reach:
+        reach = written_reach = 0
+        for start, stop, position in spans:
+            is_written = position in self._written
+            if start < (reach if is_written else written_reach):
                 return self._sharing(spans)
-            reach = stop
+            if stop > reach:
+                reach = stop
+            if is_written:
+                written_reach = stop
         return ()
 
     def _sharing(self, spans: list[tuple[int, int, int]]) -> Sharing:
