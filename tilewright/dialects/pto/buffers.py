@@ -1,10 +1,11 @@
 """Ops that make pointers, views and tiles. None of them moves data."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Self
 
-from xdsl.dialects.builtin import I64, ArrayAttr, IndexType, IntegerAttr, MemRefType, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import I64, ArrayAttr, DenseArrayBase, IndexType, IntegerAttr, MemRefType, i32, i64
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AnyOf,
     AttrSizedOperandSegments,
@@ -38,6 +39,11 @@ from tilewright.dialects.pto.types import (
 )
 
 _SEGMENTS = AttrSizedOperandSegments(as_property=True)
+
+
+@cache
+def _segment_sizes(*sizes: int) -> DenseArrayBase:
+    return DenseArrayBase.from_list(i32, sizes)
 
 
 def _parse_indices(parser: Parser) -> list[SSAValue]:
@@ -204,7 +210,15 @@ class AllocTileOp(IRDLOperation):
         *,
         addr: SSAValue | None = None,
     ) -> None:
-        super().__init__(operands=[addr, valid_row, valid_col], result_types=[type])
+        # A third of a kernel's ops are these, and IRDL's constructor takes three times as long.
+        optional = addr, valid_row, valid_col
+        sizes = _segment_sizes(*(int(each is not None) for each in optional))
+        Operation.__init__(
+            self,
+            operands=[each for each in optional if each is not None],
+            result_types=[type],
+            properties={_SEGMENTS.attribute_name: sizes},
+        )
 
     def verify_(self) -> None:
         for name, size in zip(("valid_row", "valid_col"), self.result.type.data.valid):

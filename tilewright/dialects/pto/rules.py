@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from xdsl.ir import Attribute
 
-from tilewright.dialects.pto.types import Tile, TileBufType, byte_width, element_type_of, space_of
+from tilewright.dialects.pto.types import Tile, TileBufType, byte_width, element_type_of, space_of, spelling
 
 OperandTypes = Mapping[str, Attribute]
 Rule = Callable[[OperandTypes, str], Iterator[str]]
@@ -27,7 +27,7 @@ ZN = ("row_major", "col_major")
 
 def element_kind(type: Attribute) -> str:
     """An element type as rules spell it: with no sign, and with all 8-bit floats alike."""
-    text = str(element_type_of(type)).lstrip("su")
+    text = spelling(element_type_of(type)).lstrip("su")
     return "f8" if text.startswith("f8") else text
 
 

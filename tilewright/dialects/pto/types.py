@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -44,9 +45,15 @@ def byte_width(element: Attribute) -> int:
     return max(element.bitwidth // 8, 1)
 
 
+@lru_cache
+def spelling(element: Attribute) -> str:
+    """Every new tile and every rule asks, and xDSL sets up a printer to answer."""
+    return str(element)
+
+
 def is_element(type: Attribute) -> bool:
     """Whether Ascend memory can hold elements of this type."""
-    return _ELEMENTS.fullmatch(str(type)) is not None
+    return _ELEMENTS.fullmatch(spelling(type)) is not None
 
 
 def _verify_element(element: Attribute) -> None:
