@@ -27,6 +27,18 @@ CLASSICS = [
         "fla/layer_norm__layer_norm_fwd_kernel",
     )
 ]
+# 64-bit division, a histogram, a load by computed positions, and a store with a bound on `i // 2`.
+BY_FORMULAS = [
+    folder
+    for folder in cases()
+    if case_id(folder)
+    in (
+        "language/integer_arithmetic_i64",
+        "language/binned_counts",
+        "inductor/upsample_nearest__poi",
+        "fla/rotary__rotary_embedding_kernel",
+    )
+]
 
 
 def each_case(folders):
@@ -34,7 +46,7 @@ def each_case(folders):
 
 
 @pytest.mark.slow(keep=6)
-@each_case(sorted({*cases("reports"), *CLASSICS, *sample(RUNNABLE, 12)}))
+@each_case(sorted({*cases("reports"), *CLASSICS, *BY_FORMULAS, *sample(RUNNABLE, 12)}))
 def test_a3(folder):
     assert_engine_replays(folder, "ascend")
 
@@ -57,7 +69,7 @@ def test_double_precision_is_refused_at_its_line(folder):
         tilewright.load(folder / KERNEL_FILE, "ascend")
 
 
-@each_case(CLASSICS)
+@each_case(CLASSICS + BY_FORMULAS)
 def test_no_element_is_left_to_the_scalar_unit(folder):
     loops = scalar_loops(run_passes(tilewright.parse(folder / KERNEL_FILE), ascend_passes()))
     assert [loop for loop in loops if not loop.is_hidden] == []

@@ -39,6 +39,24 @@ def test_integer_arithmetic(name, element):
     assert_same(f"arith.{name}", [element] * 2, element)
 
 
+@pytest.mark.parametrize("name", ["divsi", "remsi", "divui", "remui"])
+@pytest.mark.parametrize("bits", [32, 64])
+def test_division_at_every_length_and_next_to_multiples(name, bits):
+    """Quotients are estimated in floats, so those that are only just reached or missed are the hard ones."""
+    random = np.random.default_rng(0)
+    unsigned = np.dtype(f"u{bits // 8}")
+    a, b = random.integers(0, 2**bits, (2, 4096), unsigned) >> random.integers(0, bits, (2, 4096), unsigned)
+    b = np.maximum(b, 1)
+    a = a // b * b + random.integers(-1, 2, 4096).astype(unsigned)
+    a, b = (x.view(f"i{bits // 8}") * random.choice(np.int8([1, 1, -1]), 4096) for x in (a, b))
+    found = evaluate(f"arith.{name}", [a, b], f"i{bits}", engine="ascend")
+    if name.endswith("ui"):
+        a, b, found = (x.view(unsigned) for x in (a, b, found))
+    with np.errstate(over="ignore"):
+        rest = np.fmod(a, b)
+        np.testing.assert_array_equal(found, rest if name.startswith("rem") else (a - rest) // b)
+
+
 @pytest.mark.parametrize("element", ["i32", "i64"])
 def test_high_product(element):
     assert_same("tt.mulhiui", [element] * 2, element)

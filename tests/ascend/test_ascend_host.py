@@ -63,7 +63,8 @@ def test_check():
 def with_scalar_work():
     k = Sketch(x="*i64", out="*i64")
     lanes = k.arange(8)
-    k.store(k.out + lanes, k.load(k.x + k.load(k.x + lanes)) // 3)
+    gathered = k.load(k.x + k.load(k.x + lanes))
+    k.store(k.out + lanes, gathered.cast("arith.uitofp", "f32").cast("arith.fptosi", "i64"))
     return k.text()
 
 
@@ -75,12 +76,12 @@ def test_explain_names_what_the_scalar_unit_does():
     source = with_scalar_work()
     output = run("tilewright", "explain", "-", "--arch", "a3", stdin=source).output
     assert "\n  scalar unit: has no axis along which its addresses have one stride\n" in output
-    assert "arith.divsi\n  scalar unit: has no vector instruction for i64\n" in output
+    assert "arith.uitofp\n  scalar unit: has no vector instruction for i64\n" in output
     assert output.endswith("; 2 element by element on the scalar unit of a3\n")
     objects = json.loads(run("tilewright", "explain", "-", "--arch", "a3", "--json", stdin=source).output)
     assert [(each["line"], each["form"]) for each in objects if each["scalar_unit"]] == [
         (line_of(source, "tt.load"), "gather"),
-        (line_of(source, "arith.divsi"), None),
+        (line_of(source, "arith.uitofp"), None),
     ]
 
 

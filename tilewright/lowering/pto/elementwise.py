@@ -12,7 +12,7 @@ from tilewright.analysis.ascend.layout import tile_element
 from tilewright.dialects import pto
 from tilewright.dialects.shapes import bit_width, element_of
 from tilewright.dialects.upstream import arith
-from tilewright.lowering.pto import integers, wide
+from tilewright.lowering.pto import division, integers, wide
 from tilewright.lowering.pto.tiles import Mask, Operand, VectorBuilder
 from tilewright.lowering.pto.wide import Wide
 
@@ -148,12 +148,9 @@ def _signed_to_float(step: Step, a: Operand) -> Held:
 
 
 def _unsigned_to_float(step: Step, a: Operand) -> Held:
-    v = step.v
     if step.bits < 32:
-        return v.convert(step.unsigned(a), f32)
-    high = integers.shift_right_unsigned(v, a, 16)
-    low = integers.zero_extended(v, a, 16)
-    return v.add(v.mul(v.convert(high, f32), 65536.0), v.convert(low, f32))
+        return step.v.convert(step.unsigned(a), f32)
+    return integers.unsigned_to_float(step.v, a)
 
 
 def _to_integer(step: Step, a: Operand) -> Held:
@@ -191,10 +188,13 @@ def _unsigned_extreme(step: Step, a: Operand, b: Operand) -> Held:
 
 
 def _divide(step: Step, a: Operand, b: Operand) -> Held:
+    divide = division.divide_signed
     if step.name.endswith("ui"):
         a = step.unsigned(a)
         b = step.unsigned(b)
-    return step.wrapped(integers.divide(step.v, a, b, remainder=step.name.startswith("rem")))
+        if step.bits == 32:
+            divide = division.divide_unsigned
+    return step.wrapped(divide(step.v, a, b, remainder=step.name.startswith("rem")))
 
 
 def _extend(step: Step, a: Operand) -> Held:
@@ -226,8 +226,25 @@ _WIDE_BINARY = {"addi": wide.add, "subi": wide.subtract, "muli": wide.multiply}
 
 
 def _shift_wide(step: Step, a: Wide, count: Wide) -> Held:
-    assert isinstance(count.low, int)
-    return wide.shift_right(step.v, a, count.low % 64, signed=step.name == "shrsi")
+    v = step.v
+    shift = wide.shift_left if step.name == "shli" else partial(wide.shift_right, signed=step.name == "shrsi")
+    if isinstance(count.low, int):
+        return shift(v, a, count.low % 64)
+    counts = v.tile(count.low)
+    for places in (1, 2, 4, 8, 16, 32):
+        a = wide.select(v, v.mask(integers.bit_and(v, counts, places)), shift(v, a, places), a)
+    return a
+
+
+def _divide_wide(step: Step, a: Wide, b: Wide) -> Held:
+    v = step.v
+    signed = step.name.endswith("si")
+    # An index is mostly split by both `/` and `%`.
+    key = *step.op.operands, signed, "division"
+    quotient, rest = v.code.once(key, lambda: division.divide_magnitudes(v, a, b, signed))
+    if step.name.startswith("rem"):
+        return division.with_sign(v, rest, a.high) if signed else rest
+    return division.with_sign(v, quotient, integers.bit_xor(v, a.high, b.high)) if signed else quotient
 
 
 def _wide_extreme(step: Step, a: Wide, b: Wide) -> Held:
@@ -264,15 +281,14 @@ _TABLE: list[tuple[str, str, Rule]] = [
     ("addi subi muli shli", "i8 i16 i32", _wrapping),
     ("shrui", "i8 i16 i32", _shift_unsigned),
     ("maxui minui", "i8 i16 i32", _unsigned_extreme),
-    ("divsi remsi", "i8 i16 i32", _divide),
-    ("divui remui", "i8 i16", _divide),
+    ("divsi remsi divui remui", "i8 i16 i32", _divide),
     ("extsi extui", _INTEGERS, _extend),
     ("cmpi", f"{_INTEGERS} i64", _compare_integers),
     (" ".join(_WIDE_BINARY), "i64", lambda step, a, b: _WIDE_BINARY[step.name](step.v, a, b)),
     (" ".join(_BITWISE), "i64", lambda step, a, b: Wide(*map(partial(_BITWISE[step.name], step.v), a, b))),
     ("trunci", "i64", lambda step, a: step.wrapped(a.low)),
-    ("shli", "i64", lambda step, a, count: wide.shift_left(step.v, a, count.low % 64)),
-    ("shrsi shrui", "i64", _shift_wide),
+    ("shli shrsi shrui", "i64", _shift_wide),
+    ("divsi remsi divui remui", "i64", _divide_wide),
     ("maxsi minsi maxui minui", "i64", _wide_extreme),
 ]
 _RULES = {
@@ -283,7 +299,5 @@ _RULES = {
 def vector_rule(op: Operation) -> Rule | None:
     name = op.name.partition(".")[2]
     source = _operand_element(op)
-    if name in ("shli", "shrsi", "shrui") and source == i64 and arith.constant_value(op.operands[1]) is None:
-        return None
     keys = f"{source}>{element_of(op.results[0].type)}", str(source), "any"
     return next((_RULES[name, key] for key in keys if (name, key) in _RULES), None)

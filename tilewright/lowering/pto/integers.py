@@ -1,13 +1,12 @@
 """Arithmetic on 32-bit elements that the vector core has no instruction for."""
 
-from xdsl.dialects.builtin import f32, i32
+from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import pto
 from tilewright.lowering.pto.tiles import Mask, Operand, VectorBuilder
 
 SIGN_BIT = -(1 << 31)
-_LARGEST_FLOAT_IN_I32 = float((1 << 31) - 128)
 
 
 def bit_and(v: VectorBuilder, a: Operand, b: Operand) -> SSAValue:
@@ -73,32 +72,7 @@ def high_product(v: VectorBuilder, a: Operand, b: Operand) -> SSAValue:
     return v.add(v.add(v.mul(a_high, b_high), carry), other_carry)
 
 
-def divide(v: VectorBuilder, a: Operand, b: Operand, remainder: bool) -> SSAValue:
-    """Signed division that rounds towards zero, or what it leaves."""
-    a = v.tile(a)
-    if isinstance(b, int) and b > 0 and b.bit_count() == 1:
-        quotient = v.binary("shr", v.sub(a, v.mul(sign_of(v, a), b - 1)), b.bit_length() - 1)
-    else:
-        quotient = _quotient(v, a, v.tile(b))
-    return v.sub(a, v.mul(quotient, b)) if remainder else quotient
-
-
-def _quotient(v: VectorBuilder, a: SSAValue, b: SSAValue) -> SSAValue:
-    """Two float divisions leave the quotient at most one off, and the rest tells which way.
-
-    It works on the negated magnitudes, as the lowest integer has no positive one.
-    """
-    sign_a, sign_b = (v.add(v.mul(sign_of(v, each), 2), 1) for each in (a, b))
-    sign = v.mul(sign_a, sign_b)
-    rest = v.mul(v.mul(a, sign_a), -1)
-    divisor = v.mul(v.mul(b, sign_b), -1)
-    float_divisor = v.convert(divisor, f32)
-    quotient: Operand = 0
-    for _ in range(2):
-        estimate = v.binary("div", v.convert(rest, f32), float_divisor)
-        step = v.convert(v.binary("min", estimate, _LARGEST_FLOAT_IN_I32), i32, "TRUNC")
-        quotient = v.add(quotient, step)
-        rest = v.sub(rest, v.mul(step, divisor))
-    too_small = v.tile(v.at_most(rest, divisor))
-    too_large = v.clamp(rest, 0, 1)
-    return v.mul(v.sub(v.add(quotient, too_small), too_large), sign)
+def unsigned_to_float(v: VectorBuilder, a: Operand) -> SSAValue:
+    high = shift_right_unsigned(v, a, 16)
+    low = zero_extended(v, a, 16)
+    return v.add(v.mul(v.convert(high, f32), 65536.0), v.convert(low, f32))

@@ -94,11 +94,14 @@ def counted_loop(
 
 def reduced(b: TileBuilder, kind: type[Operation], value: SSAValue) -> SSAValue:
     """All elements of `value`, combined by a binary op."""
+    return reduced_on(b, kind, b.reshape(value, [prod(shape_of(value.type))]), 0)
+
+
+def reduced_on(b: TileBuilder, kind: type[Operation], value: SSAValue, axis: int) -> SSAValue:
     body = region(
         b, [element_of(value.type)] * 2, lambda b, *pair: [b.binary(kind, *pair)], tt.ReduceReturnOp
     )
-    flat = b.reshape(value, [prod(shape_of(value.type))])
-    return b.insert(tt.ReduceOp([flat], 0, body)).results[0]
+    return b.insert(tt.ReduceOp([value], axis, body)).results[0]
 
 
 def with_shape(b: TileBuilder, op: Operation, operands: Sequence[SSAValue], shape: Sequence[int]) -> SSAValue:

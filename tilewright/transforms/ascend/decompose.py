@@ -1,7 +1,8 @@
-"""Ops that are better said with others: joins, splits, insertions and maps."""
+"""Ops that are better said with others: joins, splits, insertions, maps and small histograms."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects import tensor
@@ -14,14 +15,20 @@ from tilewright.dialects.shapes import bit_width, element_of, shape_of
 from tilewright.dialects.tts.index_lists import merged
 from tilewright.dialects.upstream import arith
 from tilewright.errors import CompileError
+from tilewright.limits import MAX_TILE_ELEMENTS
 from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
 from tilewright.transforms.ascend.building import (
     applied,
     compared,
+    positions,
     reduced,
+    reduced_on,
     sliced_on,
     with_elements,
 )
+
+# With more, comparing an element with them all takes longer than counting it on the scalar unit.
+_FEW_BINS = 64
 
 
 def _stacked(b: TileBuilder, pair: Sequence[SSAValue], axis: int) -> SSAValue:
@@ -92,6 +99,20 @@ def widen_unsigned_indices(b: TileBuilder, op: Operation) -> Operation | None:
     return op
 
 
+@rewrites(tt.HistogramOp)
+def count_by_comparing(b: TileBuilder, op: tt.HistogramOp) -> SSAValue | None:
+    """Compares each element with every bin, and sums the matches."""
+    (bins,) = shape_of(op.result.type)
+    size = prod(shape_of(op.src.type))
+    is_of_words = element_of(op.src.type) == element_of(op.result.type) == i32
+    if not is_of_words or bins > _FEW_BINS or bins * size > MAX_TILE_ELEMENTS:
+        return None
+    numbers = b.reshape(b.select(op.mask, op.src, -1) if op.mask else op.src, [1, size])
+    shape = bins, size
+    matches = b.compare("eq", b.broadcast(positions(b, shape, 0), shape), b.broadcast(numbers, shape))
+    return reduced_on(b, arith.AddiOp, b.cast(matches, i32, signed=False), 1)
+
+
 DECOMPOSITIONS = PatternSet(
     empty_as_zeros,
     join_as_select,
@@ -102,12 +123,13 @@ DECOMPOSITIONS = PatternSet(
     map_on_whole_tensors,
     assert_one_condition,
     widen_unsigned_indices,
+    count_by_comparing,
 )
 
 
 @dataclass(frozen=True)
 class DecomposePass(ModulePass):
-    """Say joins, splits, insertions and maps with selects, slices and plain arithmetic.
+    """Say joins, splits, insertions, maps and small histograms with selects, slices and plain arithmetic.
 
     ```mlir
     %pairs = tt.join %a, %b : tensor<8xf32> -> tensor<8x2xf32>

@@ -10,13 +10,14 @@ from math import prod
 from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects import tensor
+from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import ModuleOp, i1, i32, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.ascend.accesses import PADDINGS, goes_by_rows, padding_of
 from tilewright.analysis.ascend.layout import long_axes
+from tilewright.analysis.flow import operands_behind, traced
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
@@ -34,6 +35,14 @@ _SMALLEST_WINDOW = 2048
 _DENSE_STRIDE = 2
 # Distances within a run stay below this, so they are worked out in 32 bits.
 _LONGEST_REACH = 1 << 30
+_FROM_MEMORY = (tts.ReadOp, tts.AtomicRMWOp, tts.AtomicCASOp)
+_FROM_CONTROL_FLOW = (Block, scf.ForOp, scf.WhileOp, scf.IfOp)
+# An exclusive or is the mixing step of a hash.
+_SCATTERING = (*_FROM_MEMORY, *_FROM_CONTROL_FLOW, arith.XOrIOp)
+_POSITIONS = (tt.MakeRangeOp, tt.SplatOp, tt.ExpandDimsOp, tt.BroadcastOp, tt.TransOp, arith.ConstantOp)
+_MONOTONE = (arith.AddiOp, arith.SubiOp, arith.MuliOp, arith.DivSIOp, arith.ExtSIOp)
+# A mask of these alone changes a few times along a row, as a triangle or a band does.
+_MAKING_BOUNDS = (*_POSITIONS, *_MONOTONE, arith.CmpiOp, arith.AndIOp, arith.OrIOp)
 
 
 class _Trip(NamedTuple):
@@ -143,15 +152,32 @@ def _store(b: TileBuilder, trip: _Trip, values: SSAValue) -> SSAValue:
     return _is_before(b, end, trip.size)
 
 
+def _makers(values: Sequence[SSAValue]) -> list[Operation | Block]:
+    """What gives `values`, and each tensor that they are computed from."""
+    return [each.owner for each in traced(values, _tensors_behind) if long_axes(shape_of(each.type))]
+
+
+def _tensors_behind(value: SSAValue) -> Sequence[SSAValue]:
+    return operands_behind(value) if long_axes(shape_of(value.type)) else ()
+
+
+def _takes_few_trips(op: Operation) -> bool:
+    """Whether neighbours are likely to share a window or a run. Loaded indices may lie anywhere."""
+    view = view_of(op)
+    if view.runs:
+        return True
+    if isinstance(op, tts.ReadOp):
+        return not any(isinstance(each, _SCATTERING) for each in _makers(view.indices))
+    if _makers(view.indices) or view.shape[long_axes(view.shape)[-1]] < _ELEMENTS_PER_TRIP:
+        return False
+    return all(isinstance(each, _MAKING_BOUNDS) for each in _makers(view.masks))
+
+
 @rewrites(tts.ReadOp, tts.WriteOp)
 def move_by_runs(b: TileBuilder, op: Operation) -> list[SSAValue] | None:
     view = view_of(op)
     size = prod(view.shape)
-    # A mask may leave a store no run longer than one, but a load has its windows.
-    is_only_masked = isinstance(op, tts.ReadOp) and not any(
-        long_axes(shape_of(each.type)) for each in view.indices
-    )
-    if goes_by_rows(view) or not (view.runs or is_only_masked) or size < _ELEMENTS_PER_TRIP:
+    if goes_by_rows(view) or size < _ELEMENTS_PER_TRIP or not _takes_few_trips(op):
         return None
     if isinstance(op, tts.ReadOp):
         if op.is_volatile or not (pad := padding_of(op)):
@@ -194,7 +220,10 @@ def move_by_runs(b: TileBuilder, op: Operation) -> list[SSAValue] | None:
 
 @dataclass(frozen=True)
 class MoveByRunsPass(ModulePass):
-    """Turn a load or store that has runs, and no axis with one stride, into a loop of DMAs.
+    """Turn a load or store that no DMA serves row by row into a loop of DMAs, if few are likely to do.
+
+    That is so if it has runs, for a load whose index is computed from positions, as in resampling, and for a
+    store whose mask only compares positions, as a triangle does.
 
     ```mlir
     %a = tts.read (tts.view %x[0] strides: [0] indices(%i_div_5_times_n_plus_i_mod_5) runs: [0])
