@@ -125,7 +125,8 @@ CASES = [
 
 def _floats(type, generator, count):
     landmarks = generator.choice([*_FLOATS, *np.negative(_FLOATS), np.nan], count)
-    moderate = generator.normal(size=count) * 10 ** generator.uniform(-2, 2, count)
+    # Exact arithmetic only, as NumPy's powers differ from one processor to the next.
+    moderate = np.ldexp(generator.random(count) - 0.5, generator.integers(-6, 9, count))
     numbers = np.where(generator.random(count) < 0.4, landmarks, moderate)
     with np.errstate(over="ignore"):
         if type.startswith("bf16"):
