@@ -1,6 +1,7 @@
 """Launching a generated kernel on buffers that have unreadable pages at both ends."""
 
 import os
+import re
 from contextlib import nullcontext
 from functools import cache
 from math import prod
@@ -66,11 +67,19 @@ def _load(module, launch, engine):
     return load_module(module, engine, Options(blockify=launch.blockify))
 
 
+def _rounding_twice(text):
+    """What `fma` means on Ascend, which has no fused multiply-add."""
+    fused = r"(%\w+) = math\.fma (%\w+), (%\w+), (%\w+) : (\S+)"
+    return re.sub(fused, r"\1_product = arith.mulf \2, \3 : \5\n\1 = arith.addf \1_product, \4 : \5", text)
+
+
 def compare_engines(launch, engine):
     """`engine`, with the launch's blockify size, must leave what the reference engine leaves without it."""
     os.environ["TILEWRIGHT_VECTOR_BITS"] = str(launch.vector_bits)
     module, data = tilewright.parse(launch.text), _initial_data(prod(launch.grid))
-    expected = _outcome(load_reference(module, []), launch, data)
+    is_unfused = engine in ("a3", "a5") and "math.fma" in launch.text
+    meaning = tilewright.parse(_rounding_twice(launch.text)) if is_unfused else module
+    expected = _outcome(load_reference(meaning, []), launch, data)
     outlining = mock.patch("tilewright.targets.native.OutlinePass", lambda: OutlinePass(most_loops=0))
     with outlining if launch.is_outlined else nullcontext():
         outcome = _outcome(_load(module, launch, engine), launch, data)
