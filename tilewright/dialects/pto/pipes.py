@@ -32,7 +32,7 @@ from tilewright.dialects.pto.attributes import AddressSpaceAttr
 from tilewright.dialects.pto.indexed import POINTER
 from tilewright.dialects.pto.instruction import TILE, Instruction, parse_operand_group, print_with_type
 from tilewright.dialects.pto.rules import located
-from tilewright.dialects.pto.target import HALF_SLOT_ATTRIBUTE, core_kind
+from tilewright.dialects.pto.target import BY_DMA_ATTRIBUTE, HALF_SLOT_ATTRIBUTE, core_kind
 from tilewright.dialects.pto.types import PipeType, space_of
 
 # The bits of `dir_mask`.
@@ -148,6 +148,9 @@ class PipeInitOp(PipeEndOp):
         require(len(addresses) == 1 + two_way, "takes a second local address exactly when dir_mask is 3")
         require(1 <= self.local_slots <= self.slot_num.value.data, "needs from one to slot_num local slots")
         require(self.flag_base is None or self.flag_base.value.data >= 0, "has a negative flag_base")
+        if BY_DMA_ATTRIBUTE in self.attributes:
+            is_simple = self.slot_buffer is not None and self.local_slots == 1 and not two_way
+            require(is_simple, "moves by DMA only one way, from global memory to one local slot")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -24,6 +24,8 @@ FLATTENED_ATTRIBUTE = "tilewright.flattened"
 DEVICE_ONLY_ATTRIBUTE = "tilewright.device_only"
 # On a split pipe of a3, whose last local slot has room only for the half that a vector core is brought.
 HALF_SLOT_ATTRIBUTE = "tilewright.half_slot"
+# On a pipe whose C++ is to show the load of each pop.
+BY_DMA_ATTRIBUTE = "tilewright.by_dma"
 
 # The hardware pipes of one core. Each works through its own instructions, in parallel with the others.
 PIPES = ("PIPE_S", "PIPE_V", "PIPE_M", "PIPE_MTE1", "PIPE_MTE2", "PIPE_MTE3", "PIPE_FIX")

@@ -13,6 +13,7 @@ from tilewright.analysis.pto.origins import Origins, callees_first
 from tilewright.dialects import pto
 from tilewright.lowering.ascend_c import instructions, machine, references  # noqa: F401 (they register their rules)
 from tilewright.lowering.ascend_c.functions import write_function
+from tilewright.lowering.ascend_c.pipes import helpers_for
 from tilewright.lowering.ascend_c.spelling import Names
 from tilewright.lowering.ascend_c.writer import Writer
 
@@ -40,7 +41,7 @@ def emit(module: ModuleOp, *, trace_pointers: bool = False) -> str:
     identifiers = identifiers_of(module)
     origins = Origins(module)
     entries = pto.entry_functions(module)
-    parts = [_PREAMBLE]
+    parts = [_PREAMBLE, *helpers_for(module)]
     from_triton = any(HOST_ATTRIBUTE in entry.attributes for entry in entries)
     for function in _functions(module):
         out = Writer(pto.arch_of(module), origins, identifiers, trace_pointers, from_triton)

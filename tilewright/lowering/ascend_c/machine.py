@@ -1,10 +1,10 @@
-"""Flags, pipes, core ids and debugging aids in C++."""
+"""Flags, core ids and debugging aids in C++."""
 
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import SSAValue
 
 from tilewright.dialects import pto
-from tilewright.lowering.ascend_c.spelling import string_literal, template
+from tilewright.lowering.ascend_c.spelling import string_literal
 from tilewright.lowering.ascend_c.writer import Writer, write
 
 _CORE_IDS = {
@@ -13,8 +13,6 @@ _CORE_IDS = {
     pto.GetSubBlockIdxOp: "get_subblockid()",
     pto.GetSubBlockNumOp: "get_subblockdim()",
 }
-_DIRECTIONS = {pto.CUBE_TO_VECTOR: "DIR_C2V", pto.VECTOR_TO_CUBE: "DIR_V2C", pto.BOTH_WAYS: "DIR_BOTH"}
-_SPLITS = ("TILE_NO_SPLIT", "TILE_UP_DOWN", "TILE_LEFT_RIGHT")
 
 
 def _event(out: Writer, event: int | SSAValue) -> str:
@@ -92,29 +90,6 @@ def _get_event(op: pto.EventIdArrayGetOp, out: Writer) -> None:
 @write.register
 def _set_event(op: pto.EventIdArraySetOp, out: Writer) -> None:
     out.line(f"{out.texts[op.array]}[{out.texts[op.index]}] = {out.texts[op.value]};")
-
-
-@write.register
-def _open_pipe(op: pto.PipeInitOp, out: Writer) -> None:
-    default_local_slots = 2
-    parameters = [
-        0 if op.flag_base is None else op.flag_base.value.data,
-        f"Direction::{_DIRECTIONS[op.direction]}",
-        op.slot_size.value.data,
-        op.slot_num.value.data,
-        op.local_slots if op.slot_buffer else default_local_slots,
-        "false" if op.nosplit is None else str(op.nosplit),
-    ]
-    type = template("TPipe", parameters, (default_local_slots, "false"))
-    buffers = (op.consumer_buffers.get(each, "0") for each in (pto.CUBE_TO_VECTOR, pto.VECTOR_TO_CUBE))
-    out.call(f"auto {out.name(op.pipe, 'pipe')} = {type}", op.slot_buffer or "nullptr", *buffers)
-
-
-@write.register
-def _transfer(op: pto.TransferOp, out: Writer) -> None:
-    operands = op.operands[::-1]
-    parameters = [*map(out.declared_type, operands), f"TileSplitAxis::{_SPLITS[op.split.value.data]}"]
-    out.call(template(op.mnemonic.upper(), parameters), *operands)
 
 
 @write.register

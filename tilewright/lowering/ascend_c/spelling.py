@@ -23,7 +23,7 @@ get_subblockid get_subblockdim set_mask_norm set_vector_mask set_ffts_base_addr 
 wait_flag_dev set_intra_block wait_intra_block Tile TileType GlobalTensor Shape Stride Layout BLayout SLayout
 PadValue CompactMode TPipe Direction TileSplitAxis RoundMode SaturationMode CmpMode AtomicType ReluPreMode
 STPhase AccToVecMode MaskPattern QuantType HistByte Coalesce GatherOOB ScatterOOB ScatterAtomicOp
-MrgSortExecutedNumList TRandomKey TRandomCounter abort exit printf BUFSIZ MAXFLOAT
+MrgSortExecutedNumList TRandomKey TRandomCounter abort exit printf BUFSIZ MAXFLOAT by_dma
 """
 _TAKEN = frozenset(_TAKEN_WORDS.split())
 # The headers' constants and typedefs.

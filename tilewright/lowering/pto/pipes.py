@@ -56,6 +56,7 @@ def open_pipe(
     else:
         slots = code.value(pto.AddPtrOp(workspace, code.index(pipe.start))) if pipe.start else workspace
         end = pto.InitializeL2G2LPipeOp(direction, pipe.slot_size, pipe.slots, local_slots, slots, address)
+        end.attributes[pto.BY_DMA_ATTRIBUTE] = UnitAttr()
     end.properties["nosplit"] = BoolAttr.from_bool(pipe.split == pto.NO_SPLIT)
     if is_halved:
         end.attributes[pto.HALF_SLOT_ATTRIBUTE] = UnitAttr()
