@@ -151,6 +151,27 @@ def test_bytes_from_128_up_are_indices_and_bins(size):
     np.testing.assert_array_equal(counts, np.bincount(picks, minlength=256))
 
 
+@pytest.mark.parametrize(("size", "bins"), [(128, 1024), (1024, 128), (1024, 1024)])
+def test_a_histogram_that_is_larger_than_a_chunk(size, bins):
+    source = f"""
+    module attributes {{ascend.schedule = {{tile_words = 256}}}} {{
+      tt.func public @k(%x: !tt.ptr<i32>, %counts: !tt.ptr<i32>) {{
+        %xs = tts.view %x[0] strides: [1] : !tt.ptr<i32> -> !tts.view<tensor<{size}xi32>>
+        %cs = tts.view %counts[0] strides: [1] : !tt.ptr<i32> -> !tts.view<tensor<{bins}xi32>>
+        %at = tts.read %xs : !tts.view<tensor<{size}xi32>>
+        %seven = arith.constant dense<7> : tensor<{size}xi32>
+        %counted = arith.cmpi sgt, %at, %seven : tensor<{size}xi32>
+        %bins = tt.histogram %at, %counted : tensor<{size}xi32> -> tensor<{bins}xi32>
+        tts.write %cs, %bins : !tts.view<tensor<{bins}xi32>>
+        tt.return
+      }}
+    }}"""
+    x = np.random.default_rng(0).integers(0, bins, size, np.int32)
+    counts = np.zeros(bins, np.int32)
+    tilewright.load(source, "ascend")[1](x, counts)
+    np.testing.assert_array_equal(counts, np.bincount(x[x > 7], minlength=bins))
+
+
 @pytest.mark.parametrize("acquires", [False, True])
 def test_the_cube_core_loads_nothing_ahead_of_an_acquire(acquires):
     matrix = "tensor<16x16xf32>"

@@ -66,6 +66,8 @@ class _Splitter:
         self._settled: set[Operation] = set()
         self._visited: set[Operation] = set()
         self._row_loops: set[Operation] = set()
+        # One of these that is still a slice is cut from an op that cannot be split, such as a histogram.
+        self._computed_slices: set[SSAValue] = set()
 
     def _is_large(self, value: SSAValue) -> bool:
         return words_in(value.type) > self._limit
@@ -139,17 +141,21 @@ class _Splitter:
                 return [spill._replace(shape=shape_of(op.result.type)).read(b)]
             case tt.GatherOp() if self._is_large(op.src):
                 return [self._gather(b, op)]
+            case tt.HistogramOp() if self._is_large(op.src):
+                return self._histogram(b, op)
             case tensor.ExtractOp():
                 return [b.reshape(self._pieces(b).of(op.tensor, tuple(Span(at, 1) for at in op.indices)), ())]
-            case tensor.ExtractSliceOp() if not self._is_large(op.result) and set(
-                op.static_strides.get_values()
-            ) == {1}:
-                return [
-                    Pieces(b, lambda value: value is op.result or self._is_large(value)).of(
-                        op.result, whole(op.result)
-                    )
-                ]
+            case tensor.ExtractSliceOp() if not self._is_large(op.result):
+                return self._slice(b, op)
         return None
+
+    def _slice(self, b: TileBuilder, op: tensor.ExtractSliceOp) -> list[SSAValue] | None:
+        if op.result in self._computed_slices or set(op.static_strides.get_values()) != {1}:
+            return None
+        pieces = Pieces(b, lambda value: value is op.result or self._is_large(value))
+        piece = pieces.of(op.result, whole(op.result))
+        self._computed_slices.add(piece)
+        return [piece]
 
     def _pieces(self, b: TileBuilder) -> Pieces:
         return Pieces(b, self._is_large)
@@ -293,6 +299,18 @@ class _Splitter:
             ]
 
         return counted_loop(b, depth, step, [op.c], accumulate) if step < depth else None
+
+    def _histogram(self, b: TileBuilder, op: tt.HistogramOp) -> Sequence[SSAValue]:
+        """The sum of the chunks' histograms."""
+        (size,) = shape_of(op.src.type)
+        (step,) = self._chunk(op.src.type)
+
+        def count(b: TileBuilder, start: Index, total: SSAValue) -> list[SSAValue]:
+            pieces = self._pieces(b)
+            operands = [pieces.of(each, (Span(start, step),)) for each in op.operands]
+            return [b.add(total, b.make(tt.HistogramOp, operands, op.result.type))]
+
+        return counted_loop(b, size, step, [b.constant(0, op.result.type)], count)
 
     def _gather(self, b: TileBuilder, op: tt.GatherOp) -> SSAValue:
         (spill,) = self._spilled(b, [op.src])
