@@ -109,5 +109,6 @@ def slices_past_the_end(x):
     ],
 )
 def test_refusals_name_the_cause(kernel, reason):
-    with pytest.raises(triton.CompilationError, match=reason):
+    # Triton 3.6 looks a name up while it hashes the kernel, and does not wrap that error.
+    with pytest.raises((triton.CompilationError, AttributeError), match=reason):
         kernel[(1,)](matrix())
