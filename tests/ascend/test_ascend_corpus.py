@@ -10,35 +10,30 @@ from tilewright.passes.runner import run_passes
 from tilewright.runtime.cases import KERNEL_FILE
 from tilewright.targets.ascend import ascend_passes
 
+
+def named(*names):
+    return [folder for folder in cases() if case_id(folder) in names]
+
+
 NEED_F64 = [folder for folder in cases() if "f64" in folder.name or folder.name == "scalar_arguments"]
 RUNNABLE = [folder for folder in cases() if folder not in NEED_F64]
-CLASSICS = [
-    folder
-    for folder in cases()
-    if case_id(folder)
-    in (
-        "tutorial/softmax_online",
-        "tutorial/softmax_persistent",
-        "tutorial/layer_norm_backward_sum",
-        "tutorial/matmul_block_pointers__blockptr",
-        "tutorial/matmul_split_k",
-        "tutorial/attention_causal_f16",
-        "tutorial/attention_full_f32__blockptr",
-        "fla/layer_norm__layer_norm_fwd_kernel",
-    )
-]
+CLASSICS = named(
+    "tutorial/softmax_online",
+    "tutorial/softmax_persistent",
+    "tutorial/layer_norm_backward_sum",
+    "tutorial/matmul_block_pointers__blockptr",
+    "tutorial/matmul_split_k",
+    "tutorial/attention_causal_f16",
+    "tutorial/attention_full_f32__blockptr",
+    "fla/layer_norm__layer_norm_fwd_kernel",
+)
 # 64-bit division, a histogram, a load by computed positions, and a store with a bound on `i // 2`.
-BY_FORMULAS = [
-    folder
-    for folder in cases()
-    if case_id(folder)
-    in (
-        "language/integer_arithmetic_i64",
-        "language/binned_counts",
-        "inductor/upsample_nearest__poi",
-        "fla/rotary__rotary_embedding_kernel",
-    )
-]
+BY_FORMULAS = named(
+    "language/integer_arithmetic_i64",
+    "language/binned_counts",
+    "inductor/upsample_nearest__poi",
+    "fla/rotary__rotary_embedding_kernel",
+)
 
 
 def each_case(folders):

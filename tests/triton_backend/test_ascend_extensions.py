@@ -110,5 +110,6 @@ def slices_past_the_end(x):
 )
 def test_refusals_name_the_cause(kernel, reason):
     # Triton 3.6 looks a name up while it hashes the kernel, and does not wrap that error.
-    with pytest.raises((triton.CompilationError, AttributeError), match=reason):
+    is_unwrapped = kernel is synchronises and triton.__version__.startswith("3.6.")
+    with pytest.raises(AttributeError if is_unwrapped else triton.CompilationError, match=reason):
         kernel[(1,)](matrix())

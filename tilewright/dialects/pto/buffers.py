@@ -210,7 +210,7 @@ class AllocTileOp(IRDLOperation):
         *,
         addr: SSAValue | None = None,
     ) -> None:
-        # A third of a kernel's ops are these, and IRDL's constructor takes three times as long.
+        # Nearly every instruction gets a new tile, and IRDL's constructor builds the segment sizes anew.
         optional = addr, valid_row, valid_col
         sizes = _segment_sizes(*(int(each is not None) for each in optional))
         Operation.__init__(

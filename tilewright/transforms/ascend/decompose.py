@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects import tensor
@@ -27,7 +26,7 @@ from tilewright.transforms.ascend.building import (
     with_elements,
 )
 
-# With more, comparing an element with them all takes longer than counting it on the scalar unit.
+# Comparing costs in proportion to the bins, and counting on the scalar unit does not.
 _FEW_BINS = 64
 
 
@@ -103,7 +102,7 @@ def widen_unsigned_indices(b: TileBuilder, op: Operation) -> Operation | None:
 def count_by_comparing(b: TileBuilder, op: tt.HistogramOp) -> SSAValue | None:
     """Compares each element with every bin, and sums the matches."""
     (bins,) = shape_of(op.result.type)
-    size = prod(shape_of(op.src.type))
+    (size,) = shape_of(op.src.type)
     is_of_words = element_of(op.src.type) == element_of(op.result.type) == i32
     if not is_of_words or bins > _FEW_BINS or bins * size > MAX_TILE_ELEMENTS:
         return None

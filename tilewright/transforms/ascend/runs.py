@@ -10,14 +10,14 @@ from math import prod
 from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects import scf, tensor
+from xdsl.dialects import tensor
 from xdsl.dialects.builtin import ModuleOp, i1, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tilewright.analysis.ascend.accesses import PADDINGS, goes_by_rows, padding_of
+from tilewright.analysis.ascend.accesses import ACCESSES, PADDINGS, goes_by_rows, padding_of
 from tilewright.analysis.ascend.layout import long_axes
-from tilewright.analysis.flow import operands_behind, traced
+from tilewright.analysis.flow import STRUCTURED_OPS, operands_behind, traced
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
 from tilewright.dialects.shapes import element_of, shape_of, tile_type
@@ -35,10 +35,8 @@ _SMALLEST_WINDOW = 2048
 _DENSE_STRIDE = 2
 # Distances within a run stay below this, so they are worked out in 32 bits.
 _LONGEST_REACH = 1 << 30
-_FROM_MEMORY = (tts.ReadOp, tts.AtomicRMWOp, tts.AtomicCASOp)
-_FROM_CONTROL_FLOW = (Block, scf.ForOp, scf.WhileOp, scf.IfOp)
-# An exclusive or is the mixing step of a hash.
-_SCATTERING = (*_FROM_MEMORY, *_FROM_CONTROL_FLOW, arith.XOrIOp)
+# Loaded values, those that control flow hands on, and the mixing step of a hash.
+_SCATTERING = (*ACCESSES, Block, *STRUCTURED_OPS, arith.XOrIOp)
 _POSITIONS = (tt.MakeRangeOp, tt.SplatOp, tt.ExpandDimsOp, tt.BroadcastOp, tt.TransOp, arith.ConstantOp)
 _MONOTONE = (arith.AddiOp, arith.SubiOp, arith.MuliOp, arith.DivSIOp, arith.ExtSIOp)
 # A mask of these alone changes a few times along a row, as a triangle or a band does.
