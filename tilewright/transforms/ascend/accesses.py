@@ -30,7 +30,6 @@ from tilewright.transforms.ascend.building import (
     changed_view,
     compared,
     positions,
-    reduced,
 )
 
 # From this length on, a row's dead tail is worth a few vector instructions to find.
@@ -118,7 +117,7 @@ def end_rows_at_mask(b: TileBuilder, op: Operation) -> Operation | None:
     for mask in masks:
         shape = shape_of(mask.type)
         ends = b.select(mask, b.broadcast(b.add(positions(b, shape, axis), 1), shape), 0)
-        end = b.binary(arith.MaxSIOp, b.cast(reduced(b, arith.MaxSIOp, ends), INDEX), view.lower[axis])
+        end = b.binary(arith.MaxSIOp, b.cast(b.reduce_all(arith.MaxSIOp, ends), INDEX), view.lower[axis])
         upper[axis] = b.binary(arith.MinSIOp, end, upper[axis])
     op.operands[0] = changed_view(b, view, view.shape, upper=upper)
     return op

@@ -1,7 +1,6 @@
 """What these rewrites build over and over: slices, loops, and bodies applied to whole tensors."""
 
 from collections.abc import Callable, Sequence
-from math import prod
 
 from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, FunctionType, i32, i64
@@ -90,11 +89,6 @@ def counted_loop(
     if stop == step:
         return body(b, 0, *initial)
     return for_loop(b, 0, stop, initial, body, step).results
-
-
-def reduced(b: TileBuilder, kind: type[Operation], value: SSAValue) -> SSAValue:
-    """All elements of `value`, combined by a binary op."""
-    return reduced_on(b, kind, b.reshape(value, [prod(shape_of(value.type))]), 0)
 
 
 def reduced_on(b: TileBuilder, kind: type[Operation], value: SSAValue, axis: int) -> SSAValue:

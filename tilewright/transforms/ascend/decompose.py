@@ -20,7 +20,6 @@ from tilewright.transforms.ascend.building import (
     applied,
     compared,
     positions,
-    reduced,
     reduced_on,
     sliced_on,
     with_elements,
@@ -83,7 +82,7 @@ def map_on_whole_tensors(b: TileBuilder, op: tt.MapElementwiseOp) -> list[SSAVal
 def assert_one_condition(b: TileBuilder, op: tt.AssertOp) -> Operation | None:
     if not shape_of(op.condition.type):
         return None
-    op.operands[0] = reduced(b, arith.AndIOp, op.condition)
+    op.operands[0] = b.reduce_all(arith.AndIOp, op.condition)
     return op
 
 

@@ -26,7 +26,7 @@ from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites
 from tilewright.rewriting.control_flow import if_else, while_loop
 from tilewright.transforms.ascend.accesses import live_elements
-from tilewright.transforms.ascend.building import positions, reduced
+from tilewright.transforms.ascend.building import positions
 
 # One trip takes the vector unit about as long as this many elements take the scalar unit.
 _ELEMENTS_PER_TRIP = 32
@@ -69,7 +69,7 @@ def _element(b: TileBuilder, row: SSAValue, at: SSAValue) -> SSAValue:
 
 def _first_where(b: TileBuilder, mask: SSAValue, size: int) -> SSAValue:
     """`size` if nowhere."""
-    return reduced(b, arith.MinSIOp, b.select(mask, b.arange(size), size))
+    return b.reduce_all(arith.MinSIOp, b.select(mask, b.arange(size), size))
 
 
 def _magnitude(b: TileBuilder, number: SSAValue) -> SSAValue:
@@ -116,9 +116,9 @@ def _from_window(b: TileBuilder, trip: _Trip) -> list[SSAValue]:
     length = max(_SMALLEST_WINDOW, _DENSE_STRIDE * trip.size)
     is_near = _both(b, trip.is_left, b.compare("ult", b.add(trip.distances, length // 4), length))
     near = b.select(is_near, trip.distances, 0)
-    lowest = reduced(b, arith.MinSIOp, near)
+    lowest = b.reduce_all(arith.MinSIOp, near)
     places = b.sub(near, b.splat(lowest, (trip.size,)))
-    count = b.cast(b.add(reduced(b, arith.MaxSIOp, places), 1), INDEX)
+    count = b.cast(b.add(b.reduce_all(arith.MaxSIOp, places), 1), INDEX)
     offset = b.add(trip.offset, b.cast(lowest, INDEX))
     view = tts.ViewOp(
         tile_type([length], trip.view.element), trip.view.base, offset=offset, strides=[1], upper=[count]
