@@ -30,7 +30,7 @@ def between_guards(array: np.ndarray) -> np.ndarray:
     if any(_libc.mprotect(guard, _GUARD_BYTES, 0) for guard in (start, start + end)):
         raise MemoryError
     copy: np.ndarray = np.ndarray(
-        array.shape, array.dtype, memory, end - array.nbytes, order="F" if np.isfortran(array) else "C"
+        array.shape, array.dtype, memory, end - array.nbytes, order="F" if array.flags.fnc else "C"
     )
     copy[...] = array
     return copy
