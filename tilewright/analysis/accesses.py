@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from math import prod
 
-from tilewright.analysis.affine_form import Form, Move, Term, long_axes
+from tilewright.analysis.affine_form import Form, Move, Term
 from tilewright.analysis.masks import Inequality, Mask, Predicate
+from tilewright.dialects.shapes import long_axes
 
 
 @dataclass(frozen=True)

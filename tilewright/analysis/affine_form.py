@@ -1,6 +1,6 @@
 """The form of an integer tile: a scalar, a stride on each axis, and terms that are known only as tensors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from math import prod
@@ -8,13 +8,9 @@ from math import prod
 from xdsl.ir import Attribute, SSAValue
 
 from tilewright.analysis.polynomial import ONE, ZERO, Polynomial
+from tilewright.dialects.shapes import long_axes
 
 Shape = tuple[int, ...]
-
-
-def long_axes(shape: Sequence[int]) -> tuple[int, ...]:
-    """The axes with more than one element."""
-    return tuple(axis for axis, size in enumerate(shape) if size != 1)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ from typing import Literal
 
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.affine_form import long_axes
 from tilewright.analysis.flow import STRUCTURED_OPS, dependents, operations
 from tilewright.analysis.offsets import OffsetAnalysis
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tts
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import long_axes, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.syntax.diagnostics import source_position
 

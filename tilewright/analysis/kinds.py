@@ -12,6 +12,9 @@ from tilewright.dialects.traits import Elementwise, MovesElements, Rearranges
 from tilewright.dialects.tt.types import is_float
 from tilewright.dialects.upstream import arith
 
+REMAINDERS = (arith.RemSIOp, arith.RemUIOp, arith.AndIOp)
+"""A mask of low bits takes a remainder too."""
+_MIRROR = str.maketrans("lg", "gl")
 _UPSTREAM_MOVEMENTS = {
     kind.name
     for kind in (
@@ -52,6 +55,11 @@ def moves_elements(op: Operation) -> bool:
 
 def rearranges(op: Operation) -> bool:
     return has_trait(type(op), Rearranges)
+
+
+def mirrored(predicate: str) -> str:
+    """The predicate that says the same of the two operands in the other order."""
+    return predicate.translate(_MIRROR)
 
 
 def cast_kind(source: Attribute, target: Attribute, signed: bool | None = None) -> type[Operation]:

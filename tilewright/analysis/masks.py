@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.affine_form import Form, Move, Term, long_axes
+from tilewright.analysis.affine_form import Form, Move, Term
 from tilewright.analysis.flow import operations
+from tilewright.analysis.kinds import mirrored
 from tilewright.analysis.offsets import OFFSET_WIDTH, OffsetAnalysis, is_integer, move_of, overflows
 from tilewright.analysis.polynomial import ZERO, Polynomial
-from tilewright.dialects.shapes import bit_width, element_of, shape_of
+from tilewright.dialects.shapes import bit_width, element_of, long_axes, shape_of
 from tilewright.dialects.upstream import arith
 
 _MOST_PREDICATES = 32
@@ -58,7 +59,6 @@ _ORDERINGS = {
     "eq": [(False, False), (True, True)],
 }
 """Each comparison as the `strict` and `negated` of its inequalities."""
-_MIRRORED = {"lt": "gt", "le": "ge", "ge": "le", "gt": "lt", "eq": "eq"}
 
 
 def _whole(value: SSAValue, inequalities: tuple[Inequality, ...] = ()) -> Mask:
@@ -132,7 +132,8 @@ def _inequalities(name: str, left: Form, right: Form, type: Attribute) -> tuple[
     if ordering == "ne" or width < OFFSET_WIDTH or not (_is_linear(left, width) and _is_linear(right, width)):
         return ()
     if left.is_uniform:
-        left, right, ordering = right, left, _MIRRORED[ordering]
+        left, right = right, left
+        ordering = mirrored(ordering)
     elements = left + replace(right, start=ZERO) * -1
     bound = right.start
     if overflows(replace(elements, start=ZERO), width):

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from xdsl.dialects.builtin import IndexType, IntegerType, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.affine_form import Component, Form, Move, Term, long_axes
+from tilewright.analysis.affine_form import Component, Form, Move, Term
 from tilewright.analysis.divisibility import trailing_zeros, trailing_zeros_of
 from tilewright.analysis.flow import ForwardAnalysis, Slot
-from tilewright.analysis.kinds import is_arithmetic, rearranges
+from tilewright.analysis.kinds import REMAINDERS, is_arithmetic, rearranges
 from tilewright.analysis.polynomial import ONE, ZERO, Polynomial
 from tilewright.dialects import tt
-from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_type
+from tilewright.dialects.shapes import bit_width, element_of, long_axes, shape_of, tile_type
 from tilewright.dialects.upstream import arith
 
 OFFSET_WIDTH = 32
@@ -37,7 +37,6 @@ _PIECEWISE_LINEAR = (
 )
 _BITWISE = (arith.AndIOp, arith.OrIOp, arith.XOrIOp)
 _QUOTIENTS = (arith.DivSIOp, arith.DivUIOp, arith.FloorDivSIOp, arith.ShRSIOp, arith.ShRUIOp)
-_REMAINDERS = (arith.RemSIOp, arith.RemUIOp, arith.AndIOp)
 
 
 def is_integer(type: Attribute) -> bool:
@@ -274,7 +273,7 @@ class OffsetAnalysis(ForwardAnalysis):
         least, greatest = remainder.bounds or (0, 0)
         if least < 0 or greatest >= divisor or overflows(left, bit_width(op.results[0].type)):
             return None
-        if isinstance(op, _REMAINDERS):
+        if isinstance(op, REMAINDERS):
             return remainder
         return (left + remainder * -1).mapped(lambda polynomial: polynomial.divided(divisor) or ZERO)
 
@@ -287,7 +286,7 @@ _RULES: dict[type[Operation], Callable[..., Form | None]] = {
     arith.SelectOp: OffsetAnalysis._choice,
     arith.TruncIOp: OffsetAnalysis._truncation,
     **dict.fromkeys((arith.ExtSIOp, arith.ExtUIOp, arith.IndexCastOp), OffsetAnalysis._extension),
-    **dict.fromkeys((*_QUOTIENTS, *_REMAINDERS), OffsetAnalysis._division),
+    **dict.fromkeys((*_QUOTIENTS, *REMAINDERS), OffsetAnalysis._division),
 }
 
 
@@ -361,7 +360,7 @@ def _axes_without_runs(op: Operation, forms: list[Form]) -> set[int]:
         return set() if any(map(_is_flag, forms)) else left.varying_axes & right.varying_axes
     if isinstance(op, arith.ShLIOp):
         return right.varying_axes
-    if isinstance(op, (*_QUOTIENTS, *_REMAINDERS)):
+    if isinstance(op, (*_QUOTIENTS, *REMAINDERS)):
         divisor = _divisor(op, right)
         if divisor is not None or not isinstance(op, arith.AndIOp):
             steps = enumerate(stride.number or 0 for stride in left.strides)

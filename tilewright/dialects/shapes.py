@@ -1,7 +1,8 @@
 """Tiles: a tensor type, or a scalar type as the tile with no axes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from math import prod
 from typing import TypeGuard
 
 from xdsl.dialects.builtin import FixedBitwidthType, TensorType
@@ -20,6 +21,15 @@ def shape_of(type: Attribute) -> tuple[int, ...]:
 def has_axes(value: SSAValue) -> bool:
     """Whether `value` is a tensor, and no scalar."""
     return _is_tensor(value.type) and bool(value.type.shape.data)
+
+
+def long_axes(shape: Sequence[int]) -> tuple[int, ...]:
+    """The axes with more than one element."""
+    return tuple(axis for axis, size in enumerate(shape) if size != 1)
+
+
+def row_major_strides(shape: Sequence[int]) -> list[int]:
+    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def element_of(type: Attribute) -> Attribute:

@@ -262,7 +262,12 @@ class TileBuilder:
         """All elements of `value`, combined into a scalar by a binary op."""
         if not (shape := shape_of(value.type)):
             return value
-        body = Block(arg_types=[element_of(value.type)] * 2)
-        inside = self.at_end(body)
-        inside.insert(tt.ReduceReturnOp([inside.binary(kind, *body.args)]))
-        return self.insert(tt.ReduceOp([self.reshape(value, [prod(shape)])], 0, Region(body))).results[0]
+        return reduced_on(self, kind, self.reshape(value, [prod(shape)]), 0)
+
+
+def reduced_on(b: TileBuilder, kind: type[Operation], value: SSAValue, axis: int) -> SSAValue:
+    """The elements along one axis, combined by a binary op."""
+    body = Block(arg_types=[element_of(value.type)] * 2)
+    inside = b.at_end(body)
+    inside.insert(tt.ReduceReturnOp([inside.binary(kind, *body.args)]))
+    return b.insert(tt.ReduceOp([value], axis, Region(body))).results[0]

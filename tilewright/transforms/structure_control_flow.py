@@ -14,16 +14,17 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects import cf, scf
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, ModuleOp, i1, i64
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, ModuleOp, i1
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.flow import operations, terminator
 from tilewright.dialects import tt
-from tilewright.dialects.shapes import element_of, with_element
+from tilewright.dialects.shapes import element_of
 from tilewright.limits import MAX_NESTING
 from tilewright.rewriting import TileBuilder
 from tilewright.syntax.diagnostics import error_at
+from tilewright.transforms.undefined import zeros
 
 
 class _Jump(NamedTuple):
@@ -41,10 +42,9 @@ _Jumps = dict[Block | None, _Jump]
 def _placeholder(b: TileBuilder, type: Attribute, branch: Operation) -> SSAValue:
     """A value for an argument of a jump that is not taken."""
     element = element_of(type)
-    if isinstance(element, IntegerType | IndexType | AnyFloat):
-        return b.constant(0, type)
-    if isinstance(element, tt.PointerType) and isinstance(element.pointee, IntegerType | AnyFloat):
-        return b.make(tt.IntToPtrOp, [b.constant(0, with_element(type, i64))], type)
+    pointee = element.pointee if isinstance(element, tt.PointerType) else None
+    if isinstance(element, IntegerType | IndexType | AnyFloat) or isinstance(pointee, IntegerType | AnyFloat):
+        return zeros(b, type)
     raise error_at(branch, f"cannot be structured: only some of its paths pass on a {type}")
 
 

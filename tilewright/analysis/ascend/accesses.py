@@ -6,13 +6,12 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import bf16, f16, f32, i8, i16, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.ascend.layout import long_axes
 from tilewright.analysis.flow import operations
 from tilewright.analysis.origins import pointee_of
 from tilewright.analysis.roots import pointer_roots
 from tilewright.analysis.views import view_of
 from tilewright.dialects import ascend, tt, tts
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import long_axes, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.syntax.diagnostics import error_at
 

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation
 
 from tilewright.analysis.flow import operations
 from tilewright.dialects import pto
-from tilewright.dialects.shapes import bit_width, element_of, shape_of
+from tilewright.dialects.shapes import bit_width, element_of, long_axes, row_major_strides, shape_of
 
 WORD = f32
 """What the workspace is made of. Through one pointer, PTO can move only types of one width."""
@@ -29,14 +29,6 @@ def round_up(number: int, multiple: int) -> int:
 def workspace_words(size: int) -> int:
     """The room that `size` bytes take in the workspace."""
     return round_up(size, _WORKSPACE_ALIGNMENT) // WORD.size
-
-
-def long_axes(shape: Sequence[int]) -> list[int]:
-    return [axis for axis, size in enumerate(shape) if size > 1]
-
-
-def row_major_strides(shape: Sequence[int]) -> list[int]:
-    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def memory_element(element: Attribute) -> Attribute:

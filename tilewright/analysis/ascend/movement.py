@@ -6,10 +6,9 @@ from typing import NamedTuple
 from xdsl.dialects import tensor
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.ascend.layout import long_axes
 from tilewright.analysis.kinds import rearranges
 from tilewright.dialects import tt
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import long_axes, shape_of
 from tilewright.dialects.tts.index_lists import merged
 
 

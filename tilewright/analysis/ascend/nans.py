@@ -11,7 +11,6 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import bf16, f16, f32
 from xdsl.ir import Block, Operation, SSAValue
 
-from tilewright.analysis.ascend.layout import long_axes
 from tilewright.analysis.ascend.movement import axis_sources
 from tilewright.analysis.flow import (
     STRUCTURED_OPS,
@@ -25,7 +24,7 @@ from tilewright.analysis.flow import (
 from tilewright.analysis.kinds import is_elementwise, rearranges
 from tilewright.analysis.reductions import combiner_of
 from tilewright.dialects import tt
-from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.shapes import element_of, long_axes, shape_of
 
 _PASSING_NAN_ON = (
     "addf subf mulf divf negf extf truncf maximumf minimumf fma absf exp exp2 log log2 sqrt rsqrt"

@@ -24,10 +24,6 @@ def lengths_of(value: SSAValue) -> tuple[int, ...]:
     return tuple(length for length in shape_of(value.type) if length != 1)
 
 
-def row_major_strides(shape: Sequence[int]) -> list[int]:
-    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
 def element_bytes(type: Attribute) -> int:
     return (bit_width(type) + 7) // 8
 

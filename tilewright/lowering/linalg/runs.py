@@ -13,12 +13,12 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
-from tilewright.analysis.affine_form import long_axes
 from tilewright.analysis.constants import literal
 from tilewright.analysis.effects import is_speculable
+from tilewright.analysis.kinds import mirrored
 from tilewright.analysis.offsets import OFFSET_WIDTH
 from tilewright.dialects import tts
-from tilewright.dialects.shapes import bit_width, shape_of
+from tilewright.dialects.shapes import bit_width, long_axes, shape_of
 from tilewright.dialects.tts.index_lists import INDEX, Index
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.linalg.tensors import element_at, uniform
@@ -32,7 +32,6 @@ _SHORTEST_RUN = 4
 """A constant divisor below this makes runs that are not worth a copy each."""
 _REMAINDERS = (arith.RemSIOp, arith.RemUIOp)
 _DIVISIONS = (*_REMAINDERS, arith.DivSIOp, arith.DivUIOp)
-_SWAPPED = str.maketrans("lg", "gl")
 
 
 class _Irregular(Exception):
@@ -165,7 +164,7 @@ class _Replay:
         b = self._b
         if left.slope == 0:
             left, right = right, left
-            predicate = predicate.translate(_SWAPPED)
+            predicate = mirrored(predicate)
         if right.slope != 0 or left.slope not in (1, -1):
             raise _Irregular
         x = left.value
@@ -173,7 +172,7 @@ class _Replay:
         if left.slope == -1:
             x = b.logical_not(x)
             bound = b.logical_not(bound)
-            predicate = predicate.translate(_SWAPPED)
+            predicate = mirrored(predicate)
         distance = b.sub(bound, x)
         if predicate in ("eq", "ne"):
             self._limit(b.select(b.compare("eq", x, bound), 0, b.sub(distance, 1)))

@@ -14,9 +14,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import SSAValue
 
-from tilewright.analysis.affine_form import long_axes
 from tilewright.dialects import tts
-from tilewright.dialects.shapes import bit_width, shape_of
+from tilewright.dialects.shapes import bit_width, long_axes, shape_of
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.linalg.pointers import address_of, pointer_at

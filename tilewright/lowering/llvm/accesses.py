@@ -10,6 +10,7 @@ from math import prod
 from xdsl.ir import Operation
 
 from tilewright.dialects import cpu, tt
+from tilewright.dialects.shapes import row_major_strides
 from tilewright.lowering.llvm import host
 from tilewright.lowering.llvm.builder import Builder, Variable
 from tilewright.lowering.llvm.elementwise import llvm_element
@@ -117,8 +118,7 @@ class _Lanes:
         """None if only the lanes' own addresses can tell."""
         if self.scattered:
             return None
-        block = self._step.block
-        dense = [size * prod(block[axis + 1 :]) for axis in range(len(block))]
+        dense = [size * stride for stride in row_major_strides(self._step.block)]
         return self._code.all_of(self._code.test("eq", *pair) for pair in zip(self.steps, dense))
 
 

@@ -7,12 +7,12 @@ from xdsl.dialects import tensor
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, TensorType
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.cpu.layouts import PADDING_BYTES, row_major_strides, size_in_bytes
+from tilewright.analysis.cpu.layouts import PADDING_BYTES, size_in_bytes
 from tilewright.analysis.cpu.memo_tables import MemoTable
 from tilewright.analysis.cpu.micro_kernels import MICRO_KERNELS, MicroKernel
 from tilewright.analysis.flow import terminator
 from tilewright.dialects import cpu
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import row_major_strides, shape_of
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.llvm import host
 from tilewright.lowering.llvm.elementwise import llvm_element, number

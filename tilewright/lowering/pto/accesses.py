@@ -9,16 +9,10 @@ from xdsl.dialects.builtin import AnyFloat, IntegerType, f16, f32, i16, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tilewright.analysis.ascend.accesses import PADDINGS, base_of, goes_by_rows, needs_one_core, padding_of
-from tilewright.analysis.ascend.layout import (
-    Layout,
-    long_axes,
-    memory_element,
-    row_major_strides,
-    tile_element,
-)
+from tilewright.analysis.ascend.layout import Layout, memory_element, tile_element
 from tilewright.analysis.views import view_of
 from tilewright.dialects import ascend, pto, tts
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import long_axes, row_major_strides, shape_of
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.lowering.pto import wide

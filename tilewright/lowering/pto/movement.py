@@ -6,10 +6,10 @@ from math import prod
 from xdsl.dialects.builtin import bf16, f32, i16, i32
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.ascend.layout import Layout, long_axes, round_up, row_major_strides, tile_strides
+from tilewright.analysis.ascend.layout import Layout, round_up, tile_strides
 from tilewright.analysis.ascend.movement import Source, axis_sources
 from tilewright.dialects import pto, tt
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import long_axes, row_major_strides, shape_of
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.lowering.pto.pto_builder import PTOBuilder
 from tilewright.lowering.pto.tiles import Operand, Spread, VectorBuilder, reinterpreted, retyped, trimmed
@@ -106,7 +106,7 @@ def moved(
     if sources is None:
         return _reshaped(v, tile, Layout.of(old), new)
     kept = [sources[axis] for axis in long_axes(old)]
-    long = long_axes(new)
+    long = list(long_axes(new))
     order = [axis for axis, start, step in kept if (start, step) == (0, 1) and axis is not None]
     if picks is None and [new[axis] for axis in order] == [size for size in old if size > 1]:
         if order == long:

@@ -16,11 +16,10 @@ from tilewright.analysis.ascend.accesses import (
     irregular_axes,
     padding_of,
 )
-from tilewright.analysis.ascend.layout import long_axes
 from tilewright.analysis.flow import operands_behind, traced
 from tilewright.analysis.views import view_of
 from tilewright.dialects import ascend, tt, tts
-from tilewright.dialects.shapes import shape_of
+from tilewright.dialects.shapes import long_axes, shape_of
 from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites

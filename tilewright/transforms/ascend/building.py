@@ -13,7 +13,7 @@ from tilewright.dialects.shapes import element_of, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import Index, split
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
-from tilewright.rewriting.control_flow import for_loop, region
+from tilewright.rewriting.control_flow import for_loop
 from tilewright.syntax.diagnostics import error_at
 
 
@@ -89,13 +89,6 @@ def counted_loop(
     if stop == step:
         return body(b, 0, *initial)
     return for_loop(b, 0, stop, initial, body, step).results
-
-
-def reduced_on(b: TileBuilder, kind: type[Operation], value: SSAValue, axis: int) -> SSAValue:
-    body = region(
-        b, [element_of(value.type)] * 2, lambda b, *pair: [b.binary(kind, *pair)], tt.ReduceReturnOp
-    )
-    return b.insert(tt.ReduceOp([value], axis, body)).results[0]
 
 
 def with_shape(b: TileBuilder, op: Operation, operands: Sequence[SSAValue], shape: Sequence[int]) -> SSAValue:

@@ -16,14 +16,8 @@ from tilewright.dialects.upstream import arith
 from tilewright.errors import CompileError
 from tilewright.limits import MAX_TILE_ELEMENTS
 from tilewright.rewriting import PatternSet, TileBuilder, apply_patterns, rewrites
-from tilewright.transforms.ascend.building import (
-    applied,
-    compared,
-    positions,
-    reduced_on,
-    sliced_on,
-    with_elements,
-)
+from tilewright.rewriting.builder import reduced_on
+from tilewright.transforms.ascend.building import applied, compared, positions, sliced_on, with_elements
 
 # Comparing costs in proportion to the bins, and counting on the scalar unit does not.
 _FEW_BINS = 64

@@ -8,12 +8,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.ascend.accesses import goes_by_rows, padding_named
-from tilewright.analysis.ascend.layout import Layout, long_axes
+from tilewright.analysis.ascend.layout import Layout
 from tilewright.analysis.ascend.movement import axis_sources
 from tilewright.analysis.kinds import is_elementwise, rearranges
 from tilewright.analysis.views import view_of
 from tilewright.dialects import ascend, pto, tt, tts
-from tilewright.dialects.shapes import element_of, shape_of
+from tilewright.dialects.shapes import element_of, long_axes, shape_of
 from tilewright.dialects.tts.index_lists import INDEX, Index
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites

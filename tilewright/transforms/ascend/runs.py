@@ -16,11 +16,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.ascend.accesses import ACCESSES, PADDINGS, goes_by_rows, padding_of
-from tilewright.analysis.ascend.layout import long_axes
 from tilewright.analysis.flow import STRUCTURED_OPS, operands_behind, traced
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
-from tilewright.dialects.shapes import element_of, shape_of, tile_type
+from tilewright.dialects.shapes import element_of, long_axes, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder, apply_patterns, rewrites

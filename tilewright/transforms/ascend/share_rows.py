@@ -11,11 +11,10 @@ from xdsl.passes import ModulePass
 
 from tilewright.analysis.ascend.accesses import ACCESSES, before_any_store
 from tilewright.analysis.ascend.kernels import functions_by_core
-from tilewright.analysis.ascend.layout import long_axes
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import dependents, operations
 from tilewright.dialects import ascend, pto, tt, tts
-from tilewright.dialects.shapes import element_of, shape_of, tile_type
+from tilewright.dialects.shapes import element_of, long_axes, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.rewriting import TileBuilder
 from tilewright.rewriting.edits import erase, replace_op

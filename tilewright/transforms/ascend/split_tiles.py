@@ -17,12 +17,12 @@ from xdsl.passes import ModulePass
 
 from tilewright.analysis.ascend.accesses import ACCESSES, WRITES
 from tilewright.analysis.ascend.kernels import kernel_of
-from tilewright.analysis.ascend.layout import SMALLEST_CHUNK, largest_tensor, row_major_strides, words_in
+from tilewright.analysis.ascend.layout import SMALLEST_CHUNK, largest_tensor, words_in
 from tilewright.analysis.ascend.movement import axis_sources
 from tilewright.analysis.flow import STRUCTURED_OPS, Slot, blocks_of, channels, operations, terminator
 from tilewright.analysis.views import view_of
 from tilewright.dialects import ascend, tt, tts
-from tilewright.dialects.shapes import element_of, shape_of, tile_type
+from tilewright.dialects.shapes import element_of, row_major_strides, shape_of, tile_type
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.errors import CompileError

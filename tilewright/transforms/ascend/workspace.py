@@ -8,9 +8,16 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import AnyFloat, IntegerType, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.ascend.layout import WORD, row_major_strides, workspace_words
+from tilewright.analysis.ascend.layout import WORD, workspace_words
 from tilewright.dialects import tt, tts
-from tilewright.dialects.shapes import bit_width, element_of, shape_of, tile_type, with_element
+from tilewright.dialects.shapes import (
+    bit_width,
+    element_of,
+    row_major_strides,
+    shape_of,
+    tile_type,
+    with_element,
+)
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder

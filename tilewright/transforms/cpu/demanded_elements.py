@@ -8,12 +8,12 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 
 from tilewright.analysis.cpu.bounds import bound_in
-from tilewright.analysis.cpu.layouts import lengths_of, row_major_strides, squeezed
+from tilewright.analysis.cpu.layouts import lengths_of, squeezed
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.flow import is_flow, operations, slots
 from tilewright.analysis.reductions import combiner_of, identity_of
 from tilewright.dialects import cpu
-from tilewright.dialects.shapes import has_axes, shape_of
+from tilewright.dialects.shapes import has_axes, row_major_strides, shape_of
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder

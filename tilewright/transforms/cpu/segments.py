@@ -12,7 +12,6 @@ from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder
 
 SIGNED_DIVISIONS = (arith.DivSIOp, arith.RemSIOp)
-REMAINDERS = (arith.RemSIOp, arith.RemUIOp, arith.AndIOp)
 _DIVISIONS = (*SIGNED_DIVISIONS, arith.DivUIOp, arith.RemUIOp)
 _SHIFTS = (arith.ShRSIOp, arith.ShRUIOp)
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
-from tilewright.analysis.cpu.layouts import row_major_strides
 from tilewright.dialects import cpu
 from tilewright.dialects.cpu.accesses import Term
-from tilewright.dialects.shapes import element_of
+from tilewright.dialects.shapes import element_of, row_major_strides
 from tilewright.dialects.tts.index_lists import Index
 from tilewright.rewriting import TileBuilder
 

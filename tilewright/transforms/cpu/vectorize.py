@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from tilewright.analysis.constants import literal
 from tilewright.analysis.cpu.vector_shapes import has_whole_vectors_only, row_totals, vector_shape
 from tilewright.analysis.flow import operands_behind, traced
+from tilewright.analysis.kinds import REMAINDERS, mirrored
 from tilewright.dialects import cpu, tt
 from tilewright.dialects.cpu.syntax import array
 from tilewright.dialects.shapes import bit_width
@@ -29,7 +30,6 @@ _EXTREMES: dict[type[Operation], str] = {
     arith.MinUIOp: "ult",
     arith.MaxUIOp: "ugt",
 }
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _NARROWEST_RAMP = 32
 
 
@@ -227,7 +227,8 @@ class _Vectorizer:
         if predicate in ("eq", "ne"):
             return None
         if bound in self._steps:
-            moving, bound, predicate = bound, moving, predicate[0] + _MIRRORED[predicate[1:]]
+            moving, bound = bound, moving
+            predicate = mirrored(predicate)
         if bound in self._steps or not isinstance(step := self._step_along_segment(moving), int):
             return None
         self._breaks[moving, predicate, bound] = segments.until_comparison_changes(
@@ -249,7 +250,7 @@ class _Vectorizer:
                 b, op, step, may_wrap=dividend not in self._small
             )
         self._truncated.discard(op.results[0])
-        return self._steps[dividend] if type(op) in segments.REMAINDERS else ()
+        return self._steps[dividend] if type(op) in REMAINDERS else ()
 
     def _stay_in_page(self, lock: cpu.LockOp | cpu.UnlockOp) -> None:
         """The elements that it guards are adjacent."""

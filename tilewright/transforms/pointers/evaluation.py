@@ -7,10 +7,10 @@ from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import TensorType, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from tilewright.analysis.affine_form import Component, Form, Term, long_axes
+from tilewright.analysis.affine_form import Component, Form, Term
 from tilewright.analysis.masks import Inequality
 from tilewright.analysis.polynomial import ONE, Polynomial
-from tilewright.dialects.shapes import bit_width, element_of, shape_of
+from tilewright.dialects.shapes import bit_width, element_of, long_axes, shape_of
 from tilewright.dialects.tts.index_lists import INDEX
 from tilewright.dialects.upstream import arith
 from tilewright.rewriting import TileBuilder

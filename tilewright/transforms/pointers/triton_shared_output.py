@@ -5,10 +5,9 @@ from functools import reduce
 from xdsl.dialects.builtin import TensorType, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.affine_form import long_axes
 from tilewright.analysis.views import view_of
 from tilewright.dialects import tt, tts
-from tilewright.dialects.shapes import bit_width, shape_of, with_element
+from tilewright.dialects.shapes import bit_width, long_axes, shape_of, with_element
 from tilewright.dialects.tts.views import ViewAccessOp
 from tilewright.rewriting import TileBuilder, rewrites
 from tilewright.rewriting.edits import in_place_of
