@@ -22,7 +22,8 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
     bar = Progress(
         console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=sys.stdout.isatty()
     )
-    task, started = bar.add_task(escape(description), total=1), time.monotonic()
+    task = bar.add_task(escape(description), total=1)
+    started = time.monotonic()
     with ExitStack() as shown:
 
         def advance(share: float) -> None:

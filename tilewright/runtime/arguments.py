@@ -109,7 +109,8 @@ def _scalar(dtype: str, value: Any) -> int | float:
             raise _Misfit(f"does not fit {dtype}") from None
     if not isinstance(value, int | Integral | np.bool_):
         raise _Misfit(f"must be an integer for {dtype}, not {type(value).__name__}")
-    number, span = int(value), 1 << int(dtype[1:])
+    number = int(value)
+    span = 1 << int(dtype[1:])
     if not -span // 2 <= number < span:
         raise _Misfit(f"does not fit {dtype}: {number}")
     if dtype == "i1":

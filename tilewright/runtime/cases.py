@@ -19,7 +19,9 @@ from tilewright.runtime.arguments import Descriptor, Grid, as_descriptor, bind, 
 from tilewright.runtime.signature import Signature
 
 FORMAT_VERSION = 1
-KERNEL_FILE, LAUNCH_FILE, DATA_FILE = "kernel.ttir", "case.json", "data.npz"
+KERNEL_FILE = "kernel.ttir"
+LAUNCH_FILE = "case.json"
+DATA_FILE = "data.npz"
 _LAUNCH_KEYS = ("version", "grid", "args", "rtol", "atol")
 
 
@@ -47,7 +49,8 @@ class Case:
 def _argument(entry: dict[str, Any], buffers: dict[str, np.ndarray]) -> Any:
     if "scalar" in entry:
         return float(entry["scalar"]) if entry["dtype"] in FLOATS else entry["scalar"]
-    dtype, data = DTYPES[entry["dtype"]], buffers[entry["buffer"]]
+    dtype = DTYPES[entry["dtype"]]
+    data = buffers[entry["buffer"]]
     start = entry.get("offset", 0) * dtype.itemsize
     array = arrays.BarePointer((data.size - start) // dtype.itemsize, dtype, data, start)
     if "shape" in entry:
@@ -146,7 +149,8 @@ def _fault_in_argument(entry: Any, buffers: dict[str, np.ndarray]) -> str | None
         value = entry["scalar"]
         is_number = isinstance(value, float) or (isinstance(value, int) and value.bit_length() <= 64)
         return None if is_number or value in ("inf", "-inf", "nan") else f"is not a number: {value!r}"
-    name, offset = entry["buffer"], entry.get("offset", 0)
+    name = entry["buffer"]
+    offset = entry.get("offset", 0)
     if not isinstance(name, str) or name not in buffers:
         return f"points into {name!r}, but {DATA_FILE} has no {name}_before"
     if not isinstance(offset, int):

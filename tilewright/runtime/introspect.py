@@ -40,7 +40,8 @@ def signature_of(module: ModuleOp) -> Signature:
 
 
 def _parameter(kernel: tt.FuncOp, argument: BlockArgument, written: bool) -> Parameter:
-    name, type = argument.name_hint or f"arg{argument.index}", argument.type
+    name = argument.name_hint or f"arg{argument.index}"
+    type = argument.type
     if isinstance(type, tt.TensorDescType):
         block = type.block
         parameter = Parameter(

@@ -30,7 +30,8 @@ def _difference(case: Case, name: str, got_bytes: np.ndarray) -> str | None:
     type_name = next(iter(users.values())) if len(set(users.values())) == 1 else "i8"
     if type_name == "i1" or got_bytes.size % DTYPES[type_name].itemsize:
         type_name = "i8"
-    got, want = got_bytes.view(DTYPES[type_name]), want_bytes.view(DTYPES[type_name])
+    got = got_bytes.view(DTYPES[type_name])
+    want = want_bytes.view(DTYPES[type_name])
     if type_name in FLOATS and name in case.after:
         with np.errstate(all="ignore"):
             wrong = ~np.isclose(got.astype(float), want.astype(float), case.rtol, case.atol, equal_nan=True)

@@ -59,7 +59,9 @@ def _own_copy(replacement: Any) -> Any:
     """`torch.compile` knows torch's functions by identity, and refuses one that has two names."""
     if not isinstance(replacement, FunctionType):
         return replacement
-    code, defaults, cells = replacement.__code__, replacement.__defaults__, replacement.__closure__
+    code = replacement.__code__
+    defaults = replacement.__defaults__
+    cells = replacement.__closure__
     return update_wrapper(FunctionType(code, replacement.__globals__, None, defaults, cells), replacement)
 
 

@@ -58,7 +58,8 @@ def _widened(function: Function, arguments: tuple[Any, ...], keywords: dict[str,
         if function not in _PRODUCTS:
             return _in_f32(function, inputs)
         narrow = torch.get_autocast_dtype("cpu")
-        inputs, dtypes = _converted(inputs, narrow), {narrow}
+        inputs = _converted(inputs, narrow)
+        dtypes = {narrow}
     if len(dtypes) != 1 or dtypes.isdisjoint(_NARROW) or not (function in _PRODUCTS or function in _NORMS):
         return function(*arguments, **keywords)
     return _stored(_in_f32(function, inputs).to(dtypes.pop()), out)

@@ -15,7 +15,8 @@ def _successors(block: Block) -> Iterator[Block]:
 
 def _postorder(entry: Block) -> dict[Block, int]:
     order: dict[Block, int] = {}
-    seen, path = {entry}, [(entry, _successors(entry))]
+    seen = {entry}
+    path = [(entry, _successors(entry))]
     while path:
         successors = path[-1][1]
         if (unseen := next((each for each in successors if each not in seen), None)) is None:
@@ -28,7 +29,8 @@ def _postorder(entry: Block) -> dict[Block, int]:
 
 def dominator_tree(entry: Block) -> dict[Block, list[Block]]:
     """The blocks that each reachable block dominates immediately."""
-    order, parents = _postorder(entry), {entry: entry}
+    order = _postorder(entry)
+    parents = {entry: entry}
     blocks = list(reversed(order))[1:]
 
     def common_dominator(a: Block, b: Block) -> Block:

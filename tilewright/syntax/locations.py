@@ -123,7 +123,8 @@ class LocationReader:
                 self._aliases[alias] = self._enclosed(self._definitions[alias], depth + 1)
             return self._aliases[alias]._replace(end=end)
         if match["line"]:
-            line, column = IntAttr(int(match["line"])), IntAttr(int(match["column"] or 0))
+            line = IntAttr(int(match["line"]))
+            column = IntAttr(int(match["column"] or 0))
             return _Read(
                 _unverified(FileLineColLoc, filename=self._string(match), line=line, column=column), 1, end
             )

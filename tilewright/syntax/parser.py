@@ -81,7 +81,8 @@ class TritonParser(Parser):
         self, msg: str, at_position: Span | int | None = None, end_position: int | None = None
     ) -> NoReturn:
         """What is missing at the end of a line is reported there, as in MLIR, and not at the next op."""
-        token, end = self._current_token, self.end_of_last_token
+        token = self._current_token
+        end = self.end_of_last_token
         is_at_token = at_position is None or at_position is token.span
         if is_at_token and token.kind in _AFTER_AN_OP and "\n" in self._text[end : self.pos]:
             at_position = max(end - 1, 0)
@@ -218,7 +219,8 @@ class TritonParser(Parser):
         return type
 
     def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
-        start, type = self.pos, super()._parse_optional_integer_or_float_type()
+        start = self.pos
+        type = super()._parse_optional_integer_or_float_type()
         if isinstance(type, IntegerType) and type.bitwidth > MAX_INTEGER_BITS:
             self.raise_error(f"this integer is wider than the limit of {MAX_INTEGER_BITS} bits", start)
         if isinstance(type, IntegerType) and type.bitwidth == 0:

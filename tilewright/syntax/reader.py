@@ -82,15 +82,19 @@ def parse(
         parser.repeats.share()
         return module
     except ParseError as error:
-        offset, reason = error.span.start, error.msg
+        offset = error.span.start
+        reason = error.msg
     except InvalidOp as invalid:
-        offset, reason = parser.offsets.get(invalid.op, 0) if parser else 0, f"'{invalid.op.name}' {invalid}"
+        offset = parser.offsets.get(invalid.op, 0) if parser else 0
+        reason = f"'{invalid.op.name}' {invalid}"
     except RecursionError:
-        offset, reason = parser.pos if parser else 0, "this nests too deeply"
+        offset = parser.pos if parser else 0
+        reason = "this nests too deeply"
     except (Error, MemoryError):
         raise
     except Exception as error:  # Ops and types that xDSL builds from bad text raise errors of many classes.
-        offset, reason = max(parser.end_of_last_token - 1, 0) if parser else 0, str(error) or "malformed text"
+        offset = max(parser.end_of_last_token - 1, 0) if parser else 0
+        reason = str(error) or "malformed text"
     raise _error_in(text, name, offset, " ".join(reason.split()))
 
 

@@ -4,7 +4,8 @@ from typing import TypeVar
 
 from tilewright.errors import Error
 
-OLDEST, NEWEST = (3, 6), (3, 9)
+OLDEST = (3, 6)
+NEWEST = (3, 9)
 
 Plugin = TypeVar("Plugin", bound=type)
 

@@ -16,7 +16,8 @@ def is_plain_read(op: Operation) -> bool:
 
 def updates_in_step(read: Operation, write: Operation) -> bool:
     """Whether each element is written where it was read, and where no other is."""
-    first, second = view_of(read), view_of(write)
+    first = view_of(read)
+    second = view_of(write)
     if not is_plain_read(read) or first.indices or second.indices or first.result.type != second.result.type:
         return False
     if first.base is None or (first.base, first.offset, first.strides) != (

@@ -249,7 +249,8 @@ class Access:
             return
         order = np.argsort(self._addresses, kind="stable")
         collides = np.diff(self._addresses[order]) == 0
-        earlier, later = order[:-1][collides], order[1:][collides]
+        earlier = order[:-1][collides]
+        later = order[1:][collides]
         values = words.view(self._dtype)
         if (differs := words[earlier] != words[later]).any():
             first, second = (each[differs.argmax()] for each in (earlier, later))

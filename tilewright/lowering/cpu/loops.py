@@ -82,7 +82,8 @@ class _LoopBuilder:
             )
 
     def build(self) -> cpu.LoopOp:
-        group, outside = self._group, self._outside
+        group = self._group
+        outside = self._outside
         for op in group.members:
             self._elements.define(op.results, self._point, self._member(self._b.located(op), op))
         # Last, so that an output can take the place of an input.

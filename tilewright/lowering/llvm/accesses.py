@@ -219,7 +219,8 @@ def _prefetch(op: cpu.PrefetchOp, emitter: Emitter, step: Step = ONE_ELEMENT) ->
     """Lanes that have indices of their own are taken to follow the first."""
     code = emitter.code
     lanes = _Lanes(op, emitter, step)
-    first, places = lanes.first, lanes.places(1)
+    first = lanes.first
+    places = lanes.places(1)
     if lanes.scattered:
         first = code.offset(first, code.lane(lanes.distances(), 0))
         size = bytes_of(llvm_element(op.unit, op))

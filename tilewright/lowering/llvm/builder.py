@@ -119,7 +119,8 @@ class Builder(Function):
 
     def intrinsic(self, name: str, *operands: Index, flags: Sequence[Value] = ()) -> Value:
         values = self.unify(*operands)
-        element, lanes = values[0].element, values[0].lanes
+        element = values[0].element
+        lanes = values[0].lanes
         return self.pure_call(f"llvm.{name}.{overload(element, lanes)}", [*values, *flags], element, lanes)
 
     def compare(self, predicate: str, lhs: Index, rhs: Index, opcode: str = "icmp") -> Value:

@@ -75,7 +75,8 @@ def _convert_float(opcode: str, code: Builder, op: Operation, operands: Sequence
 def _library(name: str, code: Builder, op: Operation, operands: Sequence[Value]) -> Value:
     """The C library's function, a lane at a time."""
     values = code.unify(*operands)
-    element, lanes = values[0].element, values[0].lanes
+    element = values[0].element
+    lanes = values[0].lanes
     symbol = name + "f" * (element == "float")
     return code.pack(
         [code.call(symbol, [code.lane(each, at) for each in values], element) for at in range(lanes)]

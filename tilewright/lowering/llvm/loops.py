@@ -66,7 +66,8 @@ class _Running:
 
     def _scanned(self, values: list[Value]) -> list[Value]:
         """The scan of one vector, in doubling steps."""
-        code, lanes = self._code, self._lanes
+        code = self._code
+        lanes = self._lanes
         for distance in (1 << power for power in range(lanes.bit_length() - 1)):
             earlier = [
                 code.pick(value, [max(lane - distance, 0) for lane in range(lanes)]) for value in values
@@ -101,7 +102,8 @@ class _Loop:
         self._running: dict[Operation, _Running] = {}
 
     def emit(self) -> None:
-        op, code = self._op, self._code
+        op = self._op
+        code = self._code
         upper = [self._emitter.index(bound) for bound in op.upper]
         self._emitter.values.update(dict.fromkeys(op.indices, constant(0)))
         if not upper:
@@ -129,8 +131,10 @@ class _Loop:
     @contextmanager
     def _in_registers(self, output: SSAValue) -> Iterator[None]:
         """LLVM makes registers of a stack slot that is only taken whole."""
-        code, values = self._code, self._emitter.values
-        element, lanes = in_a_tile(llvm_element(output.type, self._op)), prod(shape_of(output.type))
+        code = self._code
+        values = self._emitter.values
+        element = in_a_tile(llvm_element(output.type, self._op))
+        lanes = prod(shape_of(output.type))
         home = values[output]
         values[output] = code.stack_slot(vector_type(element, lanes))
         code.store(zero(element, lanes), values[output])
@@ -139,7 +143,8 @@ class _Loop:
         values[output] = home
 
     def _emit_row(self, index: SSAValue, end: Index) -> None:
-        code, values = self._code, self._emitter.values
+        code = self._code
+        values = self._emitter.values
         if self._segment is None:
             with code.counted(0, end) as position:
                 values[index] = constant(position)
@@ -167,7 +172,8 @@ class _Loop:
         return length
 
     def _emit_vectors(self, body: Block, start: Index, length: Index) -> None:
-        code, block = self._code, self._block
+        code = self._code
+        block = self._block
         whole = length if self._op.overruns else code.fold("and", length, -block[0])
         is_one_step = self._op.shape[self._axis] <= block[0]
         if whole != 0:

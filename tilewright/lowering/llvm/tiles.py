@@ -61,13 +61,17 @@ def _copy(op: cpu.CopyOp, emitter: Emitter) -> None:
 
 @emit.register
 def _transpose(op: cpu.TransposeOp, emitter: Emitter) -> None:
-    code, shape, order = emitter.code, op.shape, op.order
+    code = emitter.code
+    shape = op.shape
+    order = op.order
     size = _element_bytes(op.source, op) * op.group
     source_strides = [stride * size for stride in row_major_strides(shape)]
     turned = row_major_strides([shape[axis] for axis in order])
     result_strides = [turned[order.index(axis)] * size for axis in range(len(shape))]
-    down, across = order[-1], len(shape) - 1
-    source, result = emitter.value(op.source), emitter.value(op.result)
+    down = order[-1]
+    across = len(shape) - 1
+    source = emitter.value(op.source)
+    result = emitter.value(op.result)
     with ExitStack() as stack:
         for axis in (axis for axis in range(across) if axis != down):
             place = stack.enter_context(code.counted(0, shape[axis]))

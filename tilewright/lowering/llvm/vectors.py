@@ -124,7 +124,8 @@ class Vectors:
 
     def _load_masked(self, address: Value, mask: Value) -> Value:
         code = self._code
-        element, lanes = self._element, mask.lanes
+        element = self._element
+        lanes = mask.lanes
         if lanes == 1:
             return code.load(code.select(mask, address, zeros(self._emitter)), element)
         if self._has_masks:
@@ -164,7 +165,8 @@ class Vectors:
 
     def gather_nearby(self, first: Value, distances: Value, mask: Condition) -> Value:
         """Lanes that turn out to lie within one vector, as in a small table, take a load and a permute."""
-        code, processor = self._code, self._emitter.processor
+        code = self._code
+        processor = self._emitter.processor
         if not processor.permutes or self._lanes != processor.lanes or self._size > 4:
             return self.gather(code.offset(first, distances), mask)
         span = self._lanes * self._size
@@ -190,7 +192,8 @@ class Vectors:
         return result.get()
 
     def _permuted(self, address: Value, picks: Value) -> Value:
-        code, lanes = self._code, self._lanes
+        code = self._code
+        lanes = self._lanes
         bits = f"i{8 * self._size}"
         words = code.resize(code.load(address, bits, lanes), "i32", "zext")
         picked = code.pure_call(_PERMUTES[lanes], [words, picks], "i32", lanes)

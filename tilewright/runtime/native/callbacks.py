@@ -62,7 +62,8 @@ def answering(
 def _printed(site: Site, addresses: Any) -> list[np.ndarray]:
     printed = []
     for position, (name, shape, is_signed) in enumerate(site.operands):
-        dtype, start = DTYPES[name], addresses[position]
+        dtype = DTYPES[name]
+        start = addresses[position]
         dtype = np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" and not is_signed else dtype
         memory = arrays.bytes_at(range(start, start + prod(shape) * dtype.itemsize))
         printed.append(memory.view(dtype).reshape(shape))

@@ -39,7 +39,8 @@ _STRAY_ACCESS = (
 )
 # Less work than this is done sooner than another thread could join in.
 _LEAST_SHARED_WORK = 1 << 17
-_SECONDS_PER_STEP, _LEAST_PROGRAMS_PER_STEP = 0.1, 8
+_SECONDS_PER_STEP = 0.1
+_LEAST_PROGRAMS_PER_STEP = 8
 
 
 class _Arenas:
@@ -105,7 +106,8 @@ class Launcher:
         if progress is None or self._waits:
             self._run_range(grid, values, 0, count)
             return
-        done, step = 0, _LEAST_PROGRAMS_PER_STEP * scheduler.thread_count()
+        done = 0
+        step = _LEAST_PROGRAMS_PER_STEP * scheduler.thread_count()
         while done < count:
             started = time.monotonic()
             self._run_range(grid, values, done, done := min(done + step, count))
@@ -113,7 +115,9 @@ class Launcher:
             step *= 2 if time.monotonic() - started < _SECONDS_PER_STEP else 1
 
     def _run_range(self, grid: Sequence[int], values: Sequence[int | float], first: int, end: int) -> None:
-        threads, pool, openmp = 1, 0, 0
+        threads = 1
+        pool = 0
+        openmp = 0
         # One thread prints, so that programs' lines come in order.
         if (end - first) * self._binary.work >= _LEAST_SHARED_WORK and not self._prints:
             threads = min(scheduler.thread_count(), end - first)

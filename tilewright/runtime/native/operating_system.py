@@ -39,9 +39,11 @@ def _cpu_limits() -> Iterator[float]:
     for line in _lines(_ROOT / "proc/self/cgroup"):
         _, controllers, path = line.split(":", 2)
         if not controllers:
-            mount, names = "sys/fs/cgroup", ["cpu.max"]
+            mount = "sys/fs/cgroup"
+            names = ["cpu.max"]
         elif "cpu" in controllers.split(","):
-            mount, names = "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            mount = "sys/fs/cgroup/cpu"
+            names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         else:
             continue
         group = PurePosixPath(path.lstrip("/"))
@@ -61,7 +63,8 @@ class _ArmFeature(NamedTuple):
     linux_bit: int
 
 
-_AT_HWCAP, _AT_HWCAP2 = 16, 26
+_AT_HWCAP = 16
+_AT_HWCAP2 = 26
 _ARM_FEATURES = {
     "lse": _ArmFeature("FEAT_LSE", _AT_HWCAP, 8),
     "fullfp16": _ArmFeature("FEAT_FP16", _AT_HWCAP, 10),

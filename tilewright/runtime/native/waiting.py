@@ -80,7 +80,8 @@ class Waits:
 
     def report(self, report: Report) -> None:
         """Called by the thread that waits. It gives up its core for a while."""
-        thread, now = threading.get_ident(), time.monotonic()
+        thread = threading.get_ident()
+        now = time.monotonic()
         with self._lock:
             earlier, began = self._last.get(thread, (None, now))
             if earlier is None or not report.continues(earlier):

@@ -42,7 +42,8 @@ def _coordinates(program: cpu.ProgramOp) -> tuple[SSAValue, SSAValue, SSAValue |
     """The fastest and the next, and the divisor if the kernel makes both of one id."""
     fastest, second, _ = (program.results[axis] for axis in program.order)
     divisions = {type(use.operation): use.operation for use in fastest.uses if use.index == 0}
-    remainder, quotient = divisions.get(arith.RemSIOp), divisions.get(arith.DivSIOp)
+    remainder = divisions.get(arith.RemSIOp)
+    quotient = divisions.get(arith.DivSIOp)
     if remainder and quotient and remainder.operands[1] is quotient.operands[1]:
         return remainder.results[0], quotient.results[0], remainder.operands[1]
     return fastest, second, None
@@ -58,7 +59,8 @@ def _for_products(
     # A kernel that divides again has bands of its own.
     if _is_divided(fast) or _is_divided(slow) or (divisor and not hoister.is_available(divisor, grid)):
         return None
-    across, down = dependents([fast]), dependents([slow])
+    across = dependents([fast])
+    down = dependents([slow])
     for dot in dots:
         for (kept, streamed), axis in (((dot.a, dot.b), -2), ((dot.b, dot.a), -1)):
             height = _ROWS_PER_BAND // shape_of(dot.result.type)[axis]
@@ -75,7 +77,8 @@ def _for_strides(b: TileBuilder, program: cpu.ProgramOp, function: Operation) ->
         return None
     span = stride * (view.shape or [1])[-1]
     sizes = _sizes(b, program)
-    columns, height = b.index(1), b.index(1)
+    columns = b.index(1)
+    height = b.index(1)
     for place, axis in reversed(list(enumerate(program.order))):
         if axis in steps:
             step = reduce(b.mul, map(b.index, steps[axis].arguments), b.index(steps[axis].number))

@@ -27,9 +27,11 @@ def _strides_of(index: SSAValue) -> dict[cpu.AccessOp, int] | None:
 
 def _merge(loop: cpu.LoopOp, axis: int) -> bool:
     """Merge `axis` into the next, if that can be done."""
-    shape, upper = list(loop.shape), loop.upper
+    shape = list(loop.shape)
+    upper = loop.upper
     outer, inner = loop.indices[axis : axis + 2]
-    outer_strides, inner_strides = _strides_of(outer), _strides_of(inner)
+    outer_strides = _strides_of(outer)
+    inner_strides = _strides_of(inner)
     if inner_strides is None or upper[axis : axis + 2] != shape[axis : axis + 2]:
         return False
     if outer_strides != {access: stride * shape[axis + 1] for access, stride in inner_strides.items()}:

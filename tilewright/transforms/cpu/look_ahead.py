@@ -71,7 +71,8 @@ class _NextTrip:
         ):
             return False
         if counter not in self._copies:
-            b, trips = self._start, self._trips
+            b = self._start
+            trips = self._trips
             has_more = b.compare("ugt", b.sub(trips.ub, counter), trips.step)
             self._copies[counter] = b.select(has_more, b.add(counter, trips.step), counter)
         for op in makers:

@@ -96,7 +96,8 @@ def _packed_matmul(
         layout["transposed"] = UnitAttr()
     right = b.cast(turned_back(b, dot.b, {}) if is_b_turned else dot.b, kernel.operand)
     if is_b_turned or panel < columns or kernel.group > 1:
-        along_k, along_n = [depth // kernel.group, kernel.group], [columns // panel, panel]
+        along_k = [depth // kernel.group, kernel.group]
+        along_n = [columns // panel, panel]
         right = b.reshape(right, [*batch, *(along_n + along_k if is_b_turned else along_k + along_n)])
         order = (0, 2, 1, 3) if is_b_turned else (2, 0, 3, 1)
         right = b.transpose(right, [*range(len(batch)), *(len(batch) + axis for axis in order)])

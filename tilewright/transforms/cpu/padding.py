@@ -35,10 +35,12 @@ class _NoPadding(Exception):
 
 
 def _is_same_scalar(first: Index, second: Index, depth: int = 8) -> bool:
-    first, second = literal(first), literal(second)
+    first = literal(first)
+    second = literal(second)
     if isinstance(first, int) or isinstance(second, int) or first is second:
         return first == second
-    one, other = first.owner, second.owner
+    one = first.owner
+    other = second.owner
     if not (depth and is_scalar_arithmetic(one) and is_scalar_arithmetic(other)):
         return False
     assert isinstance(one, Operation) and isinstance(other, Operation)
@@ -103,7 +105,8 @@ class _Padding:
         if axis != len(shape_of(op.result.type)) - 1:
             return None
         counter, bounds = map(_along_rows, op.operands)
-        start, bound = self._start_of(counter), self._scalar(bounds)
+        start = self._start_of(counter)
+        bound = self._scalar(bounds)
         if start is None or bound is None or op.predicate_name not in ("slt", "sle", "sge", "sgt"):
             return None
         b = self._b

@@ -100,12 +100,14 @@ def _position_ahead(stream: _Stream) -> SSAValue:
 
     The rows of two whole tiles push each other out of the cache, if their pitch is a power of two.
     """
-    loop, b = stream.loop, TileBuilder(stream.loop)
+    loop = stream.loop
+    b = TileBuilder(stream.loop)
     next_position = stream.next_position(b)
     lead = -(-_LEAD_BYTES // (loop.shape[-1] * stream.size))
     if stream.strides is None or len(loop.shape) != 2 or lead >= loop.shape[0]:
         return next_position
-    pitch, rows = b.index(stream.strides[0]), b.index(loop.upper[0])
+    pitch = b.index(stream.strides[0])
+    rows = b.index(loop.upper[0])
     rows_ahead = b.binary(arith.MinSIOp, rows, lead)
     rows_within = b.sub(rows, rows_ahead)
     within = b.add(stream.position(b), b.mul(pitch, rows_ahead))
@@ -115,7 +117,8 @@ def _position_ahead(stream: _Stream) -> SSAValue:
 
 
 def _in_own_loop(stream: _Stream) -> None:
-    access, loop = stream.access, stream.loop
+    access = stream.access
+    loop = stream.loop
     terms = [(_position_ahead(stream), 1), *(term for term in access.terms if term not in stream.corner)]
     along_row = dependents(loop.indices[-1:], within=loop)
     masks = [mask for mask in access.masks if mask not in along_row]

@@ -57,7 +57,8 @@ def until_comparison_changes(
     b: TileBuilder, moving: SSAValue, predicate: str, bound: SSAValue, step: int
 ) -> SSAValue:
     """For `moving < bound` and its like. Once past the bound, it holds until `moving` wraps round."""
-    sign, ordering = predicate[0], predicate[1:]
+    sign = predicate[0]
+    ordering = predicate[1:]
     least, greatest = _ends(moving, sign == "s")
     stops_short = (ordering in ("lt", "ge")) == (step > 0)
     towards = ("l" if step > 0 else "g") + ("t" if stops_short else "e")

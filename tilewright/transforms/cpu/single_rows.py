@@ -30,7 +30,8 @@ def _is_likely_one(rows: SSAValue) -> bool:
 
 
 def _has_plain_operands(op: cpu.MatmulOp) -> bool:
-    shape, kernel = shape_of(op.result.type), MICRO_KERNELS[op.kernel.data]
+    shape = shape_of(op.result.type)
+    kernel = MICRO_KERNELS[op.kernel.data]
     lies_by_rows = op.panel.value.data == shape[-1] and kernel.group == 1
     return len(shape) == 2 and not op.transposed and (op.takes_columns or lies_by_rows)
 
@@ -66,7 +67,8 @@ def _multiply(b: TileBuilder, lhs: SSAValue, rhs: SSAValue, type: Attribute) -> 
 
 def _sums(b: TileBuilder, op: cpu.MatmulOp, loader: cpu.LoopOp) -> SSAValue:
     """The first row of `a @ b`, by a loop that takes the place of `loader`."""
-    type, columns = element_of(op.result.type), shape_of(op.result.type)[-1]
+    type = element_of(op.result.type)
+    columns = shape_of(op.result.type)[-1]
     loop = b.insert(cpu.LoopOp.over(loader.shape, [TensorType(type, [columns])]))
     column, k = loop.indices if op.takes_columns else reversed(loop.indices)
     (totals,) = loop.outputs

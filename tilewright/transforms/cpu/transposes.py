@@ -33,7 +33,8 @@ def _turn_access(b: TileBuilder, access: tts.ReadOp | tts.WriteOp) -> list[SSAVa
     if likely_run(view, axes[-1]) >= (inf if runs[best] == inf else _SMALLEST_BLOCK):
         return None
     order = list(range(len(view.shape)))
-    order[best], order[axes[-1]] = axes[-1], best
+    order[best] = axes[-1]
+    order[axes[-1]] = best
 
     known: dict[SSAValue, SSAValue] = {}
 
@@ -165,7 +166,8 @@ def transposed_in_registers(
     size = element_bytes(tile.type)
     if len(order) > 2 and order[-1] == len(order) - 1:
         size *= lengths[-1]
-        lengths, order = lengths[:-1], order[:-1]
+        lengths = lengths[:-1]
+        order = order[:-1]
     if len(order) < 2 or order[-1] == len(order) - 1 or size not in (1, 2, 4, 8):
         return None
     sides = (lengths[-1], lengths[order[-1]])

@@ -195,7 +195,8 @@ class _Vectorizer:
         )
 
     def _resized(self, b: TileBuilder, op: Operation) -> Steps | None:
-        source, result = op.operands[0], op.results[0]
+        source = op.operands[0]
+        result = op.results[0]
         if source in self._small:
             self._small.add(result)
             return self._steps[source]

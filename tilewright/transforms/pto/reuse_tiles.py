@@ -115,7 +115,8 @@ class _Block:
 
     def _compute_at_target(self, op: pto.TMovOp, position: int) -> None:
         """What is only computed to be moved, as what a loop carries is, can be computed where it goes."""
-        source, target = op.operands[0], op.dst
+        source = op.operands[0]
+        target = op.dst
         if source.type != target.type or source is target or not isinstance(target.owner, pto.AllocTileOp):
             return
         if not self._ends_at(source, position):
@@ -128,7 +129,8 @@ class _Block:
 
     def _make_early(self, tile: SSAValue, other: SSAValue) -> None:
         """`tile` is to stand for `other`, so it must be made no later."""
-        made, other_made = tile.owner, other.owner
+        made = tile.owner
+        other_made = other.owner
         assert isinstance(made, Operation) and isinstance(other_made, Operation)
         if made.parent is self._block and self._positions[made] > self._positions[other_made]:
             TileBuilder(other_made).move(made)

@@ -95,7 +95,9 @@ class _Product:
         )
 
     def write(self) -> None:
-        code, given, tallest = self._code, self._given, self._routine.height
+        code = self._code
+        given = self._given
+        tallest = self._routine.height
         with code.when(code.compare("slt", code.fold("smin", given["rows"], given["columns"]), 1)):
             code.leave()
         upcoming = _Upcoming(code, given, self._routine)
@@ -112,7 +114,8 @@ class _Product:
         """What is added to each column's sums: what makes up for the bias of `a`, if it has one."""
         if not MICRO_KERNELS[self._routine.kernel].is_biased:
             return {}
-        code, lanes = self._code, self._lanes
+        code = self._code
+        lanes = self._lanes
         bias = code.splat(constant(_SIGN_BITS, self._word), lanes)
         excess = {at: code.variable(zero(self._sum, lanes)) for at in range(0, self._routine.width, lanes)}
         with code.counted(0, self._given["depth"]) as k:
@@ -125,8 +128,11 @@ class _Product:
     def _block(
         self, top: Value, height: int, column: Index, panel: Value, additions: dict[int, Value]
     ) -> None:
-        code, given, lanes = self._code, self._given, self._lanes
-        word, size = bytes_of(self._word), bytes_of(self._sum)
+        code = self._code
+        given = self._given
+        lanes = self._lanes
+        word = bytes_of(self._word)
+        size = bytes_of(self._sum)
         columns = range(0, self._routine.width, lanes)
         corner = code.offset(given["c"], code.mul(top, given["c_stride"]), code.mul(column, size))
         places = {
@@ -162,7 +168,8 @@ class _Product:
 
     def _factors(self, rows: list[Value], along: Index, unrolled: int) -> Callable[[int, int], Value]:
         """Gives an element of `a` in every lane, by its row and its `k` within one trip."""
-        code, transposed = self._code, self._routine.transposed
+        code = self._code
+        transposed = self._routine.transposed
         adjacent = len(rows) if transposed else unrolled
 
         @cache

@@ -22,7 +22,8 @@ class Transpose(Routine):
 
     def write(self, code: Builder, processor: Processor) -> None:
         source, result, rows, columns, source_stride, result_stride = self.parameters()
-        size, block = self.element_bytes, self.block
+        size = self.element_bytes
+        block = self.block
         with code.counted(0, rows, block) as top, code.counted(0, columns, block) as left:
             corner = code.offset(source, code.mul(top, source_stride), code.mul(left, size))
             places = [code.offset(corner, code.mul(source_stride, row)) for row in range(block)]

@@ -117,7 +117,8 @@ def _extreme(step: Step, a: Expr, b: Expr) -> Expr:
     signs = None
     if step.take("xorsign") and step.take("abs"):
         signs = (a.bits() ^ b.bits()).as_float(a.element)
-        a, b = abs(a), abs(b)
+        a = abs(a)
+        b = abs(b)
     result = a.apply(arith.MinimumfOp if step.opcode == "min" else arith.MaximumfOp, b)
     if not step.take("NaN"):
         result = where(a.is_nan(), b, where(b.is_nan(), a, result))

@@ -52,7 +52,8 @@ def _comparisons(step: Step, *, with_complement: bool = False) -> list[Expr]:
     results = []
     for a, b, *other in step.parts(2, *["pred"] * bool(logic)):
         if of_floats:
-            a, b = flushed(step, a), flushed(step, b)
+            a = flushed(step, a)
+            b = flushed(step, b)
         holds = a.compare(predicates[relation], b)
         for result in (holds, ~holds) if with_complement else (holds,):
             results.append(LOGIC[logic](result, *other) if logic else result)
