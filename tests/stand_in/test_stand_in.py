@@ -18,6 +18,8 @@ PYTEST = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "ti
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    # As on a machine with CUDA's toolkit and no GPU.
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
 
     def run(*command, **files):

@@ -1,15 +1,20 @@
 """What only a real GPU can do."""
 
 import inspect
+import logging
 from contextlib import ExitStack
 from typing import Any, NoReturn
+from unittest import mock
 
 import torch
 import torch.cuda.jiterator
-from torch.utils import cpp_extension
 
 from tilewright.errors import Error
 from tilewright.stand_in.patches import Function, replace, wrap
+
+# Where CUDA's toolkit is installed, importing this warns that there is no GPU.
+with mock.patch.object(logging.getLogger("torch.utils.cpp_extension"), "disabled", True):
+    from torch.utils import cpp_extension
 
 
 class Unavailable(Error, RuntimeError):
