@@ -71,7 +71,22 @@ def test_a_refusal_is_one_message_with_the_users_line(run):
 
 @pytest.mark.slow
 def test_the_scripts_own_exception_has_pythons_traceback(run):
-    assert run(*PYTHON, "-c", "1 / 0").stderr == run(sys.executable, "-c", "1 / 0").stderr
+    assert run(*PYTHON, "main.py", main="1 / 0").stderr == run(sys.executable, "main.py").stderr
+    # From 3.13, Python quotes the text of `-c` too, by private means.
+    lines = run(sys.executable, "-c", "1 / 0").stderr.splitlines()
+    unquoted = [line for line in lines if not line.startswith("    ")]
+    assert run(*PYTHON, "-c", "1 / 0").stderr.splitlines() == unquoted
+
+
+@pytest.mark.slow
+def test_a_script_finds_itself_as_under_python(run, tmp_path):
+    script = "import os, sys\nos.chdir(os.path.dirname(__file__))\nprint(__file__, sys.argv[0])"
+    assert run(*PYTHON, "main.py", main=script).stdout == f"{tmp_path / 'main.py'} main.py\n"
+
+
+@pytest.mark.slow
+def test_a_folder_runs_its_main_module(run):
+    assert run(*PYTHON, ".", __main__="print(__name__)").stdout == "__main__\n"
 
 
 @pytest.mark.slow

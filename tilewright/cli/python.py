@@ -1,6 +1,7 @@
 """`tilewright python`: a script, with the CPU standing in for a CUDA device."""
 
 import os
+import pkgutil
 import re
 import runpy
 import sys
@@ -9,6 +10,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
 from tilewright.errors import Error
@@ -41,9 +43,19 @@ def _run_module(name: str) -> None:
     runpy.run_module(name, run_name="__main__", alter_sys=True)
 
 
-def _run_code(code: str, name: str) -> None:
+def _run_code(code: str | bytes, name: str, **variables: object) -> None:
     main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(variables)
     exec(compile(code, name, "exec"), vars(main))
+
+
+def _run_script(name: str) -> None:
+    if pkgutil.get_importer(name) or name.endswith(".pyc"):
+        runpy.run_path(name, run_name="__main__")
+        return
+    # Python makes `__file__` absolute and leaves `sys.argv[0]` as typed. runpy gives both one value.
+    path = Path(name).absolute()
+    _run_code(path.read_bytes(), str(path), __file__=str(path), __cached__=None)
 
 
 def _prepare(arguments: list[str]) -> Callable[[], object]:
@@ -66,7 +78,7 @@ def _prepare(arguments: list[str]) -> Callable[[], object]:
     except OSError as error:
         raise Error(f"cannot read {chosen.script}: {error.strerror}") from None
     sys.path[0] = os.path.dirname(os.path.realpath(chosen.script))
-    return partial(runpy.run_path, chosen.script, run_name="__main__")
+    return partial(_run_script, chosen.script)
 
 
 def _report(error: Exception) -> None:
