@@ -8,7 +8,7 @@ from support.bench import Bench, assert_same_outcome, outcome, sketch
 from support.blockify_patterns import KERNELS
 from support.corpus import sample
 from support.pointer_patterns import PATTERNS
-from support.sketch import type_text
+from support.sketch import Sketch, type_text
 from support.upstream import load_upstream, needs_upstream
 
 import tilewright
@@ -241,3 +241,15 @@ def test_external_function_is_left_to_the_linker(caplog):
     for symbol, reason in [("__nv_none", "not a libdevice function"), ("kernel", "uses for something else")]:
         with pytest.raises(tilewright.Error, match=rf"<text>:\d+:\d+: error: .*{reason}"):
             tilewright.compile(sketch(partial(build, symbol=symbol)))
+
+
+@pytest.mark.parametrize(("op", "is_negative"), [("maximumf", np.logical_and), ("minimumf", np.logical_or)])
+def test_extremes_put_minus_zero_below_zero(op, is_negative):
+    k = Sketch(x="*f32", y="*f32", out="*f32")
+    lane = k.arange(4)
+    k.store(k.out + lane, k.binary(op, k.load(k.x + lane), k.load(k.y + lane)))
+    x = np.array([0.0, -0.0, 0.0, -0.0], np.float32)
+    y = np.array([0.0, 0.0, -0.0, -0.0], np.float32)
+    found = np.ones(4, np.float32)
+    load_upstream(k.text())[1](x, y, found)
+    assert np.signbit(found).tolist() == is_negative(np.signbit(x), np.signbit(y)).tolist()

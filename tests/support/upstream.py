@@ -26,7 +26,7 @@ from tilewright.runtime.kernel import Kernel
 PIPELINE = """
 --convert-elementwise-to-linalg --convert-tensor-to-linalg --empty-tensor-to-alloc-tensor
 --one-shot-bufferize=allow-return-allocs-from-loops --convert-bufferization-to-memref
---convert-linalg-to-loops --math-expand-ops=ops=rsqrt --arith-expand=include-bf16 --memref-expand
+--convert-linalg-to-loops --math-expand-ops=ops=rsqrt --memref-expand
 --expand-strided-metadata --lower-affine --convert-vector-to-scf --convert-scf-to-cf --convert-to-llvm
 --convert-math-to-libm --convert-to-llvm --reconcile-unrealized-casts
 """.split()  # noqa: SIM905
