@@ -151,6 +151,29 @@ def test_bytes_from_128_up_are_indices_and_bins(size):
     np.testing.assert_array_equal(counts, np.bincount(picks, minlength=256))
 
 
+def chained_reductions(steps):
+    """As in a sort, each step needs all of the one before."""
+    k = Sketch(x="*i32")
+    places = k.x + k.arange(1024)
+    x = k.load(places)
+    for _ in range(steps):
+        x = x * 3 + x.fold("maxsi", 0) + 1
+    k.store(places, x)
+    return f"module attributes {{ascend.schedule = {{tile_words = 256}}}} {{{k.text()}}}"
+
+
+@pytest.mark.slow
+def test_a_chain_of_reductions_is_not_redone_from_its_start():
+    short, long = (tilewright.compile(chained_reductions(steps), "pto").count("\n") for steps in (16, 32))
+    assert long < 2.5 * short
+    x = small_numbers(1024, dtype=np.int32)
+    expected = x.copy()
+    for _ in range(16):
+        expected = expected * 3 + expected.max() + 1
+    tilewright.load(chained_reductions(16), "ascend")[1](x)
+    np.testing.assert_array_equal(x, expected)
+
+
 @pytest.mark.parametrize(("size", "bins"), [(128, 1024), (1024, 128), (1024, 1024)])
 def test_a_histogram_that_is_larger_than_a_chunk(size, bins):
     source = f"""

@@ -3,23 +3,25 @@
 A large tensor is never computed whole. Whatever consumes one and gives something that must last (a store, a
 reduction, a product) gets a loop over chunks, in which the chunks of its operands are computed again from the
 loads. What cannot be computed again, since a store may change what was loaded, waits in the workspace.
+So does the result of a long chain of ops that several loops need.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from xdsl.context import Context
 from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import ModuleOp, i32
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.ascend.accesses import ACCESSES, WRITES
 from tilewright.analysis.ascend.kernels import kernel_of
 from tilewright.analysis.ascend.layout import SMALLEST_CHUNK, largest_tensor, words_in
 from tilewright.analysis.ascend.movement import axis_sources
-from tilewright.analysis.flow import STRUCTURED_OPS, Slot, blocks_of, channels, operations, terminator
+from tilewright.analysis.flow import STRUCTURED_OPS, Slot, blocks_of, channels, operations, terminator, traced
 from tilewright.analysis.views import view_of
 from tilewright.dialects import ascend, tt, tts
 from tilewright.dialects.shapes import element_of, row_major_strides, shape_of, tile_type
@@ -43,6 +45,8 @@ from tilewright.transforms.cleanup import clean_up
 
 # Chunks keep these rows and columns for as long as they can: the cube core and the DMA work best with them.
 _GOOD_CHUNK = (32, 64)
+# In ops. The result of a longer chain is spilled, if it is needed again.
+_LONGEST_REDONE = 32
 
 
 def _inputs(op: Operation) -> list[SSAValue]:
@@ -115,6 +119,8 @@ class _Splitter:
             return bool(carried)
         if not any(map(self._is_large, (*_inputs(op), *op.results))):
             return False
+        if isinstance(op, tt.ReduceOp | tt.ScanOp) and self._cut_chains(op):
+            return True
         if (results := self._in_chunks(b, op)) is not None:
             replace_op(op, *results)
             return True
@@ -188,26 +194,27 @@ class _Splitter:
         self._each_chunk(b, shape_of(widest), self._chunk(widest), compute)
         return spills
 
-    def _preserve(self, writer: Operation) -> bool:
-        """Spill what `writer` could spoil before its last use."""
-        block = writer.parent
-        b = TileBuilder(writer)
+    def _is_ahead(self, user: Operation, block: Block) -> bool:
+        if isinstance(user, tts.ViewOp):
+            return any(self._is_ahead(use.operation, block) for use in user.result.uses)
+        outer = block.find_ancestor_op_in_block(user)
+        return outer is not None and outer not in self._visited
+
+    def _later_uses(self, value: SSAValue, block: Block) -> list[Use]:
+        return [use for use in value.uses if self._is_ahead(use.operation, block)]
+
+    def _keep(self, op: Operation, values: Iterable[SSAValue]) -> bool:
+        """Spill those of `values` that `op` or a later op uses. Says whether there are any."""
+        block = op.parent
+        b = TileBuilder(op)
         assert block is not None
-
-        def is_ahead(user: Operation) -> bool:
-            if isinstance(user, tts.ViewOp):
-                return any(is_ahead(use.operation) for use in user.result.uses)
-            outer = block.find_ancestor_op_in_block(user)
-            return outer is not None and outer not in self._visited
-
         groups = defaultdict(list)
-        for value in [each for each in self._perishable if each.owner.parent is block]:
-            del self._perishable[value]
-            if any(is_ahead(use.operation) for use in value.uses):
+        for value in values:
+            if self._later_uses(value, block):
                 groups[shape_of(value.type)].append(value)
-        for values in groups.values():
-            later = [[use for use in value.uses if is_ahead(use.operation)] for value in values]
-            for spill, uses in zip(self._spilled(b, values), later):
+        for group in groups.values():
+            later = [self._later_uses(value, block) for value in group]
+            for spill, uses in zip(self._spilled(b, group), later):
                 kept = spill.read(b)
                 for use in uses:
                     user = use.operation
@@ -216,6 +223,38 @@ class _Splitter:
                         user.detach()
                         TileBuilder(access).insert(user)
         return bool(groups)
+
+    def _preserve(self, writer: Operation) -> bool:
+        """Spill what `writer` could spoil before its last use."""
+        spoilt = [value for value in self._perishable if value.owner.parent is writer.parent]
+        for value in spoilt:
+            del self._perishable[value]
+        return self._keep(writer, spoilt)
+
+    def _recomputed(self, values: Iterable[SSAValue]) -> set[SSAValue]:
+        """The large values that a loop computes to get the chunks of `values`."""
+
+        def behind(value: SSAValue) -> Iterable[SSAValue]:
+            return filter(self._is_large, _inputs(value.owner)) if isinstance(value.owner, Operation) else ()
+
+        return traced(filter(self._is_large, values), behind)
+
+    def _cut_chains(self, op: Operation) -> bool:
+        """Spill the long chains that `op` shares with later ops. Each step of a sort would redo them."""
+        block = op.parent
+        assert block is not None
+        needed = self._recomputed(op.operands)
+        if len(needed) <= _LONGEST_REDONE:
+            return False
+        earlier = takewhile(lambda each: each is not op, block.ops)
+        shared = [
+            value
+            for each in earlier
+            for value in each.results
+            if any(use.operation is not op for use in self._later_uses(value, block))
+            and len(needed & self._recomputed([value])) > _LONGEST_REDONE
+        ]
+        return self._keep(op, shared)
 
     def _access(self, b: TileBuilder, op: Operation) -> list[SSAValue]:
         type = op.operands[-1].type
